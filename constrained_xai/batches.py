@@ -1,0 +1,96 @@
+"""Runs work over rows in parts: on one thread, on several, or on whatever joblib backend is configured."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, Literal, TypeVar
+
+import joblib
+
+from constrained_xai.errors import InputError
+
+Result = TypeVar("Result")
+
+PART_SECONDS = 0.2  # parts grow until one takes this long, which keeps the bar moving at little cost
+QUIET_SECONDS = 2.0  # with progress="auto", shorter batches show no bar
+PARTS_PER_WORKER = 16  # rows differ a lot in cost, so workers need many parts to finish together
+
+
+@dataclass(frozen=True)
+class Runner:
+    """``n_jobs`` is as in scikit-learn; ``progress`` is True, False or "auto"."""
+
+    n_jobs: int | None = None
+    progress: bool | Literal["auto"] = "auto"
+
+    def __post_init__(self) -> None:
+        if self.n_jobs == 0 or not (self.n_jobs is None or hasattr(self.n_jobs, "__index__")):
+            raise InputError(f"n_jobs must be None, a number of threads, or -1 for all; got {self.n_jobs!r}.")
+        if self.progress not in (True, False, "auto"):
+            raise InputError(f"progress must be True, False or 'auto'; got {self.progress!r}.")
+
+    def map(
+        self,
+        work: Callable[[Any, Any], Result],
+        shared: Any,
+        take: Callable[[slice], Any],
+        n_rows: int,
+        *,
+        label: str,
+        least: int = 1,
+        most: int = 4096,
+    ) -> Iterator[tuple[slice, Result]]:
+        """Yield ``work(shared, take(rows))`` for consecutive rows, ``least`` to ``most`` at a time.
+
+        ``work`` may run in another process: it and its arguments must pickle, and it must return its result.
+        """
+        workers = 1 if n_rows <= least else joblib.effective_n_jobs(self.n_jobs)
+        if workers == 1:
+            parts = _in_turn(work, shared, take, n_rows, least, most)
+        else:
+            step = min(most, least * -(-n_rows // (least * workers * PARTS_PER_WORKER)))
+            slices = [slice(first, min(first + step, n_rows)) for first in range(0, n_rows, step)]
+            parallel = joblib.Parallel(self.n_jobs, prefer="threads", return_as="generator", batch_size=1)
+            results = parallel(joblib.delayed(work)(shared, take(rows)) for rows in slices)
+            parts = ((rows, result) for result, rows in zip(results, slices, strict=True))
+        return self._with_bar(parts, n_rows, label) if self.progress and n_rows > 1 else parts
+
+    def _with_bar(self, parts: Iterator[Any], n_rows: int, label: str) -> Iterator[Any]:
+        quiet_until, bar = monotonic() + QUIET_SECONDS * (self.progress == "auto"), None
+        try:
+            for rows, result in parts:
+                if (
+                    bar is None
+                    and monotonic() >= quiet_until
+                    and (rows.stop < n_rows or self.progress is True)
+                ):
+                    from tqdm import tqdm
+
+                    bar = tqdm(desc=label, total=n_rows, initial=rows.stop, unit="row", leave=False)
+                elif bar is not None:
+                    bar.update(rows.stop - rows.start)
+                yield rows, result
+        finally:
+            if bar is not None:
+                bar.close()
+
+
+def _in_turn(
+    work: Callable[[Any, Any], Result],
+    shared: Any,
+    take: Callable[[slice], Any],
+    n_rows: int,
+    step: int,
+    most: int,
+) -> Iterator[tuple[slice, Result]]:
+    first = 0
+    while first < n_rows:
+        rows, start = slice(first, min(first + step, n_rows)), monotonic()
+        result = work(shared, take(rows))
+        seconds = monotonic() - start
+        yield rows, result
+        first = rows.stop
+        if seconds < PART_SECONDS / 2:
+            step = min(most, step * (16 if seconds < PART_SECONDS / 32 else 2))

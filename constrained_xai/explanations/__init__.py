@@ -1,0 +1,1 @@
+"""The logical queries and their results."""

@@ -1,0 +1,92 @@
+"""Check a reading against the framework, so that a changed format gives an error and never a wrong proof."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from constrained_xai.errors import MisreadError
+from constrained_xai.model.axes import LevelAxis, NumberAxis
+from constrained_xai.model.form import Model
+from constrained_xai.model.sources import Source
+from constrained_xai.model.table import Layout, Table
+
+PROBE_ROWS = 512  # every value of a probe lies beside a threshold, so each row tests each tree's whole path
+LARGEST_PROBE = 1e30  # frameworks add up their input to look for infinities, which overflows above this
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hide the warnings that a framework gives about rows that we made, such as an unseen level."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield
+
+
+def probe_rows(model: Model, layout: Layout, n_rows: int = PROBE_ROWS, seed: int = 0) -> Table:
+    """Draw rows that the model accepts, with each number at the very edge of its cell."""
+    random = np.random.default_rng(seed)
+    numbers, text = np.zeros((n_rows, len(model.axes))), {}
+    for column, (axis, dtype) in enumerate(zip(model.axes, layout.dtypes, strict=True)):
+        values = _number_probes(axis, dtype) if isinstance(axis, NumberAxis) else _level_probes(axis, dtype)
+        values = values[~axis.refused[axis.locate(values)]]
+        if not len(values):
+            raise MisreadError(f"The model accepts no value of dtype {dtype} in {layout.names[column]!r}.")
+        if isinstance(axis, NumberAxis):
+            numbers[:, column] = random.choice(values, n_rows)
+        else:
+            text[column] = random.choice(values, n_rows)
+    return layout.build(numbers, text)
+
+
+def check_reading(source: Source, model: Model, table: Table) -> None:
+    """Raise unless the form and the framework agree on all the rows, which the model must accept."""
+    scores, rows = model.scores(model.locate(table)), table.native
+    for number, head in enumerate(model.heads):
+        with quietly():
+            ours, theirs = head.outputs(scores), np.asarray(source.outputs(rows, number))
+            if ours.shape != theirs.shape:
+                raise _misread(source, f"it gives outputs of shape {theirs.shape}, and we read {ours.shape}")
+            finite = np.abs(theirs[np.isfinite(theirs)])
+            step = (
+                64 * np.finfo(np.result_type(np.float32, theirs.dtype)).eps + 64 * np.finfo(model.dtype).eps
+            )
+            close = np.isclose(ours, theirs, rtol=step, atol=step * finite.max(initial=0), equal_nan=True)
+            differs = ~close.all(axis=1)
+            if head.classes is not None and not differs.any():
+                ours, theirs = head.predict(scores), np.asarray(source.predict(rows, number))
+                differs = ours != theirs
+        if differs.any():
+            row = differs.argmax()
+            raise _misread(
+                source,
+                f"on {differs.sum()} of {len(table)} rows it differs from our reading "
+                f"(it gives {theirs[row]}, and we read {ours[row]})",
+            )
+
+
+def _misread(source: Source, what: str) -> MisreadError:
+    return MisreadError(
+        f"{source.name} cannot be explained exactly: {what}. A subclass that changes how the model predicts, or "
+        "a newer release of its framework, can cause this. Pass the plain model, or report it with the versions."
+    )
+
+
+def _number_probes(axis: NumberAxis, dtype: np.dtype) -> np.ndarray:
+    own = getattr(dtype, "numpy_dtype", dtype)
+    values = np.concatenate(axis.edges(np.float32 if own == np.float32 else np.float64))
+    values = np.r_[values[np.abs(values) < LARGEST_PROBE], 0.0]
+    if axis.refused[axis.locate(values)].all():
+        values = np.r_[values, 1.0, -1.0]
+    return np.r_[values, np.full(1 + len(values) // 16, np.nan)]
+
+
+def _level_probes(axis: LevelAxis, dtype: np.dtype) -> np.ndarray:
+    if dtype.kind in "mM" and not axis.levels:
+        return np.array([None])
+    stranger = 0 if dtype.kind in "iuf" and not axis.levels else axis.stranger()
+    others = [np.nan] if dtype.kind == "b" else [stranger, np.nan]
+    return np.fromiter([*axis.levels, *others], object)

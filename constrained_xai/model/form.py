@@ -1,0 +1,123 @@
+"""The model as every algorithm sees it. What differs between frameworks was settled by the adapter."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.jit import kernel
+from constrained_xai.model.axes import Axis, LevelAxis, NumberAxis
+from constrained_xai.model.heads import Head
+from constrained_xai.model.sets import CellSets, pull_back
+from constrained_xai.model.table import Table
+from constrained_xai.model.trees import Arithmetic, Trees, score_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Sums of trees over the cells of the user's columns."""
+
+    axes: tuple[Axis, ...]
+    splits: CellSets  # over the axes
+    trees: Trees
+    arithmetic: Arithmetic
+    heads: tuple[Head, ...]
+    cover: np.ndarray | None = None  # the training weight at each node, where the framework keeps it
+    trees_per_round: int = 1  # of boosting, for ``tree_limit``
+
+    @property
+    def n_scores(self) -> int:
+        return len(self.arithmetic.start)
+
+    @property
+    def dtype(self) -> type[np.floating]:
+        """The floats in which the framework adds up scores."""
+        return np.float32 if self.arithmetic.float32 else np.float64
+
+    def locate(self, table: Table) -> np.ndarray:
+        """Return the cell of each value, as int32 (rows, columns)."""
+        cells = np.empty((len(table), len(self.axes)), np.int32)
+        _locate_numbers(table.numbers, *self._cuts, cells)
+        for column in self._level_columns.union(table.layout.text_columns):
+            axis = self.axes[column]
+            values = table.values(column) if isinstance(axis, LevelAxis) else table.as_numbers(column)
+            cells[:, column] = axis.locate(values)
+        return cells
+
+    def refusals(self, table: Table, cells: np.ndarray) -> dict[int, str]:
+        """Say, for each row on which the framework would raise an error, which value it refuses."""
+        refused, offsets = self._refused
+        messages: dict[int, str] = {}
+        for row, column in zip(*np.nonzero(refused[cells + offsets]), strict=True):
+            value = table.values(column)[row : row + 1].tolist()[0]
+            what = "a missing value" if cells[row, column] == self.axes[column].missing else repr(value)
+            messages.setdefault(
+                int(row), f"the model does not accept {what} in {table.layout.names[column]!r}"
+            )
+        return messages
+
+    def scores(self, cells: np.ndarray) -> np.ndarray:
+        """Return the raw scores of rows of cells, rounded as the framework rounds them."""
+        scores = np.tile(self.arithmetic.start, (len(cells), 1))
+        score_rows(self.trees, self.splits, self.arithmetic, np.ascontiguousarray(cells, np.int32), scores)
+        return scores.astype(self.dtype, copy=False)
+
+    def over(self, axes: Sequence[Axis], columns: Sequence[int], old_cells: Sequence[np.ndarray]) -> Model:
+        """Restate the model over new axes, of which its own columns are functions (see ``pull_back``)."""
+        return replace(self, axes=tuple(axes), splits=pull_back(self.splits, columns, old_cells))
+
+    def refine(self, additions: Mapping[int, Any]) -> Model:
+        """Return the same function with more cuts or levels in the given columns."""
+        return self._with_axes({column: self.axes[column].refine(more) for column, more in additions.items()})
+
+    def with_levels(self, codes: Mapping[int, tuple[Sequence[Any], Sequence[float | None]]]) -> Model:
+        """Turn columns of numbers into columns of levels.
+
+        A column maps to its levels and to the number that the trees see for each level, then for an
+        unseen level, then for a missing value. ``None`` in place of a number refuses the value.
+        """
+        changes: dict[int, tuple[Axis, np.ndarray]] = {}
+        for column, (levels, numbers) in codes.items():
+            old = self.axes[column].locate(np.array(numbers, float))
+            refused = self.axes[column].refused[old] | np.array([number is None for number in numbers])
+            changes[column] = LevelAxis(tuple(levels), refused), old
+        return self._with_axes(changes)
+
+    def _with_axes(self, changes: Mapping[int, tuple[Axis, np.ndarray]]) -> Model:
+        if not changes:
+            return self
+        pairs = [changes.get(column) or (axis, np.arange(axis.size)) for column, axis in enumerate(self.axes)]
+        return self.over([axis for axis, _ in pairs], range(len(pairs)), [old for _, old in pairs])
+
+    @cached_property
+    def _level_columns(self) -> frozenset[int]:
+        return frozenset(column for column, axis in enumerate(self.axes) if isinstance(axis, LevelAxis))
+
+    @cached_property
+    def _cuts(self) -> tuple[np.ndarray, np.ndarray]:
+        cuts = [axis.cuts if isinstance(axis, NumberAxis) else np.empty(0) for axis in self.axes]
+        return np.concatenate(cuts), np.r_[0, np.cumsum([len(own) for own in cuts])]
+
+    @cached_property
+    def _refused(self) -> tuple[np.ndarray, np.ndarray]:
+        sizes = np.array([axis.size for axis in self.axes], np.int32)
+        return np.concatenate([axis.refused for axis in self.axes]), np.cumsum(sizes, dtype=np.int32) - sizes
+
+
+@kernel
+def _locate_numbers(numbers: np.ndarray, cuts: np.ndarray, offsets: np.ndarray, cells: np.ndarray) -> None:
+    for row in range(numbers.shape[0]):
+        for column in range(numbers.shape[1]):
+            value, low, count = numbers[row, column], offsets[column], offsets[column + 1] - offsets[column]
+            if np.isnan(value):
+                cells[row, column] = count + 1
+                continue
+            while count > 1:  # a bisection without branches to mispredict
+                half = count >> 1
+                low += half * (cuts[low + half - 1] < value)
+                count -= half
+            cells[row, column] = low - offsets[column] + (count == 1 and cuts[low] < value)

@@ -1,0 +1,185 @@
+"""From whatever a user passes as ``X`` to a table in the model's column order."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from constrained_xai.errors import InputError, suggestion
+from constrained_xai.model.sources import Source, comes_from
+from constrained_xai.model.table import Container, Layout, Table
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Reads rows for one model."""
+
+    source: Source
+    names: tuple[Hashable, ...]  # what results call the columns
+    labels: tuple[Hashable, ...] | None  # what a frame must call them; None where position decides
+    dtypes: tuple[Any, ...]  # for rows that bring none: a dict, a Series, a list
+
+    @classmethod
+    def create(
+        cls, source: Source, data: Any = None, feature_names: Sequence[Hashable] | None = None
+    ) -> Reader:
+        """Take names and dtypes from the model, else from ``data``; ``feature_names`` overrides the names."""
+        if feature_names is not None:
+            feature_names = _distinct(feature_names, "feature_names")
+            if len(feature_names) != source.n_columns:
+                raise InputError(
+                    f"feature_names has {len(feature_names)} names, but the model has {source.n_columns} columns."
+                )
+        labels = source.columns
+        if labels is None and hasattr(data, "columns"):
+            labels = _distinct(data.columns, "data")
+            if feature_names is not None and set(labels) == set(feature_names):
+                labels = tuple(feature_names)
+        names = feature_names or labels or [f"x{column}" for column in range(source.n_columns)]
+        dtypes = tuple(source.dtypes.get(column, np.dtype(float)) for column in range(source.n_columns))
+        reader = cls(source, tuple(names), labels or (feature_names and tuple(feature_names)), dtypes)
+        return reader if data is None else replace(reader, dtypes=reader.read(data)[0].layout.dtypes)
+
+    @cached_property
+    def default_layout(self) -> Layout:
+        """The layout of rows that bring no container or dtypes of their own."""
+        plain = len(set(self.dtypes)) == 1 and not self.source.wants_frame
+        return self._layout("array" if plain else "pandas", self.dtypes, self.labels)
+
+    def read(self, X: Any) -> tuple[Table, bool]:
+        """Return the rows, and whether ``X`` was a single row rather than a batch."""
+        if isinstance(X, pd.DataFrame):
+            return self._frame(X, "pandas"), False
+        if isinstance(X, pd.Series | Mapping):
+            return self._named_row(X), True
+        if comes_from(X, "polars"):
+            return self._frame(_from_polars(X), "polars"), False
+        if comes_from(X, "scipy"):
+            rows = X.reshape(1, -1).tocsr() if X.ndim == 1 else X.tocsr()
+            self._check_width(rows.shape[1])
+            rows = rows if rows.has_canonical_format else rows.tocoo().tocsr()
+            return Table(rows, self._layout("sparse", (rows.dtype,) * rows.shape[1])), X.ndim == 1
+        array = np.asarray(X) if isinstance(X, np.ndarray) else np.array(X, object)
+        if array.ndim not in (1, 2):
+            raise InputError(
+                f"X must be a frame, a 2-D array, a sparse matrix or one row; got {type(X).__name__} "
+                f"with {array.ndim} dimensions."
+            )
+        single = array.ndim == 1 and len(array) > 0
+        return self._array(
+            array.reshape(0, len(self.names)) if array.shape == (0,) else np.atleast_2d(array)
+        ), single
+
+    def _layout(self, container: Container, dtypes: Any, labels: Sequence[Hashable] | None = None) -> Layout:
+        return Layout(container, tuple(labels or self.names), tuple(dtypes), self.source.absent)
+
+    def _frame(self, frame: pd.DataFrame, container: Container) -> Table:
+        given = tuple(frame.columns.tolist())
+        if given != self.labels:
+            if frame.shape == (0, 0):
+                return self.default_layout.build(np.empty((0, len(self.names))))
+            frame = frame.iloc[:, self._order(given)].set_axis(list(self.labels or given), axis=1)
+        return Table(frame, self._layout(container, frame.dtypes.tolist(), self.labels or given))
+
+    def _array(self, array: np.ndarray) -> Table:
+        self._check_width(array.shape[1])
+        if array.dtype.kind not in "biuf":
+            return self._loose(array.astype(object), self.default_layout)
+        if self.default_layout.container == "array" or not (self.source.wants_frame or self.source.dtypes):
+            return Table(array, self._layout("array", (array.dtype,) * array.shape[1]))
+        return self._frame(pd.DataFrame(array, columns=list(self.labels or self.names), copy=False), "pandas")
+
+    def _named_row(self, row: pd.Series | Mapping[Hashable, Any]) -> Table:
+        given = tuple(row.index.tolist()) if isinstance(row, pd.Series) else tuple(row)
+        values = row.to_numpy() if isinstance(row, pd.Series) else np.fromiter(row.values(), object, len(row))
+        if given != self.labels:
+            values = values[self._order(given)]
+        if values.dtype == object and any(np.ndim(value) for value in values):
+            raise InputError(
+                "A dict or Series is one row, with one value a column. For several rows pass a frame."
+            )
+        layout = self.default_layout
+        if self.labels is None and layout.container == "array" and given != tuple(range(len(given))):
+            layout = replace(layout, names=given)
+        if values.dtype.kind == "f" and any(
+            dtype.kind == "f" and dtype != values.dtype for dtype in self.dtypes
+        ):
+            layout = replace(
+                layout, dtypes=tuple(values.dtype if own.kind == "f" else own for own in self.dtypes)
+            )
+        table = self._loose(values[None], layout)
+        if isinstance(table.data, pd.DataFrame) and getattr(row, "name", None) is not None:
+            table.data.index = [row.name]
+        return table
+
+    def _loose(self, values: np.ndarray, layout: Layout) -> Table:
+        """Give values the layout's dtypes where they fit, and record the dtypes that came of it."""
+        if values.dtype == object or layout.text_columns:
+            data = layout.build(np.empty(values.shape), dict(enumerate(values.T))).data
+        else:
+            data = layout.build(values).data
+        dtypes = data.dtypes.tolist() if isinstance(data, pd.DataFrame) else [data.dtype] * data.shape[1]
+        return Table(data, replace(layout, dtypes=tuple(dtypes)))
+
+    def _order(self, given: tuple[Hashable, ...]) -> list[int]:
+        """Return the position of each of the model's columns among the given ones."""
+        position = {label: number for number, label in enumerate(_distinct(given, "X"))}
+        if self.labels is None:
+            self._check_width(len(given))
+            return list(range(len(given)))
+        spelled = {str(label): number for label, number in position.items()}  # frameworks keep names as text
+        for wanted in (self.labels, self.names):
+            if len(spelled) == len(given) and spelled.keys() == set(map(str, wanted)):
+                return [spelled[str(label)] for label in wanted]
+        missing = [label for label in self.labels if str(label) not in spelled]
+        extra = [label for label in given if str(label) not in set(map(str, self.labels))]
+        causes = [f"lacks the columns {_listed(missing)}"] * bool(missing)
+        causes += [f"has columns that the model does not know: {_listed(extra)}"] * bool(extra)
+        hint = suggestion(extra[0], missing) if extra else ""
+        raise InputError(
+            f"X {' and '.join(causes)}.{hint} Pass exactly the columns that the model was fitted on."
+        )
+
+    def _check_width(self, width: int) -> None:
+        if width != self.source.n_columns:
+            raise InputError(
+                f"X has {width} columns, but the model takes {self.source.n_columns}. "
+                "Pass exactly the columns that the model was fitted on."
+            )
+
+
+def _from_polars(frame: Any) -> pd.DataFrame:
+    """Convert column by column, which needs no Arrow library."""
+    if not hasattr(frame, "get_columns"):
+        raise InputError(f"X is a polars {type(frame).__name__}; pass a polars DataFrame.")
+
+    def convert(values: Any) -> pd.Series:
+        array = values.to_numpy()
+        if (kind := values.dtype.base_type().__name__) in ("Categorical", "Enum"):
+            return pd.Series(
+                pd.Categorical(array, values.dtype.categories.to_list() if kind == "Enum" else None)
+            )
+        return pd.Series(array, dtype=array.dtype)
+
+    return pd.DataFrame({values.name: convert(values) for values in frame.get_columns()})
+
+
+def _distinct(labels: Any, owner: str) -> tuple[Hashable, ...]:
+    labels = tuple(labels.tolist() if hasattr(labels, "tolist") else labels)
+    if len(set(labels)) < len(labels):
+        repeated = [label for label, count in Counter(labels).items() if count > 1]
+        raise InputError(
+            f"{owner} repeats the column names {_listed(repeated)}. Give each column its own name."
+        )
+    return labels
+
+
+def _listed(labels: Sequence[Hashable], most: int = 6) -> str:
+    more = f" and {len(labels) - most} more" if len(labels) > most else ""
+    return ", ".join(map(repr, labels[:most])) + more

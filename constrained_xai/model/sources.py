@@ -1,0 +1,92 @@
+"""The contract between the core and the adapters.
+
+An adapter is a function ``load(model)`` under the entry-point group ``constrained_xai.adapters``. It returns
+a ``Source``, or None for a model that is not its own, and imports its framework only in the first case.
+"""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.errors import UnsupportedModelError
+from constrained_xai.model.form import Model
+from constrained_xai.model.table import Layout
+
+
+class Source(ABC):
+    """A user's fitted model, with the way to read it and to ask it. It pickles, and never alters the model.
+
+    ``predict`` and ``outputs`` take rows in any layout and in the model's column order, and run the
+    framework on one thread, since its rounding can depend on the number of threads.
+    """
+
+    name: str  # as a user would call it: "RandomForestClassifier"
+    n_columns: int
+    columns: tuple[Hashable, ...] | None = None  # the names that the model knows
+    wants_frame: bool = False  # whether it fails or warns on an array
+    dtypes: Mapping[int, Any] = MappingProxyType(
+        {}
+    )  # of the columns that are not float64, for rows without any
+    absent: float = 0.0  # what the entries that a sparse matrix leaves out mean: 0, or NaN
+
+    @abstractmethod
+    def read(self, layout: Layout) -> Model:
+        """Return the model form for rows of this layout."""
+
+    @abstractmethod
+    def predict(self, X: Any, head: int = 0) -> np.ndarray:
+        """Return the framework's own label or value for each row."""
+
+    @abstractmethod
+    def outputs(self, X: Any, head: int = 0) -> np.ndarray:
+        """Return the framework's own numbers for ``Head.outputs``, as (rows, outputs)."""
+
+    def variant(self, layout: Layout) -> Hashable:
+        """Return what in a layout changes the form. Layouts with equal answers share one."""
+        return None
+
+
+def comes_from(model: Any, package: str) -> bool:
+    """Is the model's class, or one that it extends, from this package? Nothing is imported."""
+    return any(kind.__module__.partition(".")[0] == package for kind in type(model).__mro__)
+
+
+def find_source(model: Any) -> Source | None:
+    """Offer the model to each adapter. A path reaches them as the ``Path`` of a file that exists."""
+    if isinstance(model, Source):
+        return model
+    if isinstance(model, str | os.PathLike):
+        model = Path(model)
+        if not model.is_file():
+            raise FileNotFoundError(f"There is no model file at {str(model)!r}.")
+    return next(filter(None, (load(model) for load in _adapters())), None)
+
+
+def load_source(model: Any) -> Source:
+    """Return the source of a tree model, or refuse it by name."""
+    if (source := find_source(model)) is not None:
+        return source
+    if isinstance(model, str | os.PathLike):
+        raise UnsupportedModelError(
+            f"{str(model)!r} is not a model file that can be read: ONNX (.onnx), XGBoost (.json, .ubj), LightGBM "
+            "(.txt) or CatBoost (.cbm). Load any other model yourself, and pass the object."
+        )
+    raise UnsupportedModelError(
+        f"{type(model).__name__} is not a tree model that can be read. Pass a fitted tree, forest or boosted "
+        "model of scikit-learn, XGBoost, LightGBM, CatBoost or ONNX, or a pipeline that ends in one."
+    )
+
+
+@cache
+def _adapters() -> tuple[Callable[[Any], Source | None], ...]:
+    points = entry_points(group="constrained_xai.adapters")
+    return tuple(point.load() for point in sorted(points, key=lambda point: point.name))

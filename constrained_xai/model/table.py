@@ -1,0 +1,192 @@
+"""Rows in the model's column order, kept in the container and dtypes that the user gave."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from constrained_xai.errors import InputError
+
+Container = Literal["pandas", "polars", "array", "sparse"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shape of the user's input, so that rows we make go into the model as theirs do."""
+
+    container: Container
+    names: tuple[Hashable, ...]
+    dtypes: tuple[Any, ...]  # NumPy or pandas dtypes, for polars too
+    absent: float = field(default=0.0, compare=False)  # what a sparse matrix leaves out: 0, or NaN
+
+    @cached_property
+    def text_columns(self) -> tuple[int, ...]:
+        """The columns whose dtype is not one of numbers: text, categories, objects, dates."""
+        return tuple(column for column, dtype in enumerate(self.dtypes) if dtype.kind not in "biuf")
+
+    def build(self, numbers: np.ndarray, text: Mapping[int, Any] | None = None) -> Table:
+        """Make rows from a float matrix, with the columns in ``text`` taken from there.
+
+        A column keeps its dtype where its values fit. Otherwise it becomes float64 or object, and a
+        category column gains the levels that it lacks.
+        """
+        if self.container == "sparse":
+            return Table(self._sparse(_fit(numbers, self.dtypes[0])), self)
+        if not text and len(set(self.dtypes)) == 1 and self.dtypes[0] in (np.float32, np.float64):
+            matrix = _fit(numbers, self.dtypes[0])
+            return Table(
+                matrix if self.container == "array" else pd.DataFrame(matrix, columns=self._labels), self
+            )
+        columns = [(text or {}).get(column, values) for column, values in enumerate(numbers.T)]
+        if self.container == "array":
+            return Table(
+                _fit(np.stack([np.asarray(values) for values in columns], axis=1), self.dtypes[0]), self
+            )
+        fitted = {number: _series(_fit(values, self.dtypes[number])) for number, values in enumerate(columns)}
+        return Table(pd.DataFrame(fitted, copy=False).set_axis(self._labels, axis=1), self)
+
+    @cached_property
+    def _labels(self) -> pd.Index:
+        return pd.Index(self.names, tupleize_cols=False)
+
+    def _sparse(self, matrix: np.ndarray) -> Any:
+        from scipy.sparse import csr_matrix
+
+        stored = np.nonzero(~np.isnan(matrix) if np.isnan(self.absent) else matrix != 0)
+        return csr_matrix((matrix[stored], stored), shape=matrix.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A pandas frame (for polars too), a 2-D array or a CSR matrix, converted only when asked."""
+
+    data: Any
+    layout: Layout
+
+    def __len__(self) -> int:
+        return self.data.shape[0]
+
+    @property
+    def index(self) -> pd.Index:
+        return self.data.index if isinstance(self.data, pd.DataFrame) else pd.RangeIndex(len(self))
+
+    @property
+    def native(self) -> Any:
+        """The rows as the user's model takes them."""
+        if self.layout.container != "polars":
+            return self.data
+        import polars
+
+        def convert(values: pd.Series) -> Any:
+            if isinstance(values.dtype, np.dtype) and values.dtype.kind != "O":
+                return polars.Series(values.to_numpy(), nan_to_null=True)
+            items = values.to_numpy(object, na_value=None).tolist()
+            if isinstance(values.dtype, pd.CategoricalDtype):
+                return polars.Series(items, dtype=polars.Enum(values.dtype.categories.tolist()))
+            return polars.Series(items, dtype=polars.String if values.isna().all() else None)
+
+        return polars.DataFrame({name: convert(values) for name, values in self.data.items()})
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """The values as a C-ordered float64 matrix, with NaN in the layout's text columns."""
+        text = self.layout.text_columns
+        if self.layout.container == "sparse":
+            entries = self.data.tocoo()
+            numbers = np.full(self.data.shape, self.layout.absent)
+            numbers[entries.row, entries.col] = entries.data
+        elif text:
+            numbers = np.full(self.data.shape, np.nan)
+            for column in sorted(set(range(self.data.shape[1])).difference(text)):
+                numbers[:, column] = self.data.iloc[:, column].to_numpy(np.float64, na_value=np.nan)
+        elif isinstance(self.data, pd.DataFrame):
+            plain = all(isinstance(dtype, np.dtype) for dtype in self.layout.dtypes)
+            numbers = (
+                self.data.to_numpy(np.float64) if plain else self.data.to_numpy(np.float64, na_value=np.nan)
+            )
+        else:
+            numbers = self.data
+        return np.require(numbers, np.float64, ["C", "W"])
+
+    @cached_property
+    def text(self) -> dict[int, np.ndarray]:
+        """The layout's text columns, as arrays of objects."""
+        if isinstance(self.data, pd.DataFrame):
+            return {column: self.data.iloc[:, column].to_numpy(object) for column in self.layout.text_columns}
+        return {column: self.data[:, column].astype(object) for column in self.layout.text_columns}
+
+    def values(self, column: int) -> np.ndarray:
+        """Return one column: float64 if its dtype is one of numbers, else objects."""
+        return self.text[column] if column in self.text else self.numbers[:, column]
+
+    def as_numbers(self, column: int) -> np.ndarray:
+        """Return one column as float64, or name the value that is no number."""
+        values = self.values(column)
+        if values.dtype != object:
+            return values
+        gone = pd.isna(values)
+        for row in np.flatnonzero(~gone):
+            if not isinstance(values[row], Real | np.bool_):
+                raise InputError(
+                    f"Column {self.layout.names[column]!r} holds the text {values[row]!r} (row "
+                    f"{self.index[row]}), but the model reads numbers there. Convert the column, for example "
+                    "with pandas.to_numeric, or explain the pipeline that encodes it."
+                )
+        return np.where(gone, np.nan, values).astype(np.float64)
+
+    def take(self, rows: slice | Sequence[int] | np.ndarray) -> Table:
+        """Return some rows, by position."""
+        return Table(
+            self.data.iloc[rows] if isinstance(self.data, pd.DataFrame) else self.data[rows], self.layout
+        )
+
+    def chunks(self, values: int = 1 << 20) -> Iterator[tuple[slice, Table]]:
+        """Split into parts of about so many values, to keep working memory flat."""
+        step = max(1, values // len(self.layout.names))
+        if len(self) <= step:
+            yield slice(0, len(self)), self
+            return
+        for first in range(0, len(self), step):
+            rows = slice(first, min(first + step, len(self)))
+            yield rows, self.take(rows)
+
+
+def _series(values: Any) -> pd.Series:
+    """Wrap a column without letting pandas guess another dtype for objects."""
+    return pd.Series(values, dtype=values.dtype, copy=False)
+
+
+def _fit(values: Any, dtype: Any) -> Any:
+    """Return the values in the dtype if it holds them exactly, else in a wider one."""
+    values = values if isinstance(values, np.ndarray) else np.array(values, object)
+    if isinstance(dtype, pd.CategoricalDtype):
+        known = set(dtype.categories)
+        added = [value for value in pd.unique(values[~pd.isna(values)]) if value not in known]
+        levels = pd.CategoricalDtype([*dtype.categories, *added], dtype.ordered) if added else dtype
+        return pd.Categorical(values, dtype=levels)
+    if dtype.kind not in "biuf":
+        return (
+            values.astype(object)
+            if isinstance(dtype, np.dtype)
+            else pd.array(values.astype(object), dtype=dtype)
+        )
+    try:
+        numbers = np.where(pd.isna(values), np.nan, values).astype(np.float64)
+    except ValueError:
+        return values
+    with np.errstate(invalid="ignore", over="ignore"):
+        if isinstance(dtype, np.dtype):
+            cast = numbers.astype(dtype)
+            return cast if np.array_equal(cast, numbers, equal_nan=True) else numbers
+        present = numbers[~np.isnan(numbers)]
+        if not np.array_equal(present.astype(dtype.numpy_dtype), present):
+            return numbers
+        fitted = pd.array(np.where(np.isnan(numbers), 0, numbers).astype(dtype.numpy_dtype), dtype=dtype)
+    fitted[np.isnan(numbers)] = pd.NA
+    return fitted

@@ -1,0 +1,1 @@
+"""The oracles that every logical query asks."""

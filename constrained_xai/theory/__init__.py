@@ -1,0 +1,1 @@
+"""What is possible: feature types, rules, and the space of cells that queries range over."""
