@@ -1,0 +1,42 @@
+"""Hand frames to a framework in the form that it reads fastest, and that means the same."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from constrained_xai.model.sources import comes_from
+
+
+def is_plain(model: Any, package: str) -> bool:
+    """Does the model predict by the framework's own methods? An override may need the frame as it is."""
+    methods = (getattr(model, name, None) for name in ("predict", "predict_proba"))
+    return all(method is None or method.__module__.partition(".")[0] == package for method in methods)
+
+
+def as_pandas(X: Any) -> Any:
+    """Convert a polars frame, and leave any other rows as they are."""
+    if not comes_from(X, "polars"):
+        return X
+    return pd.DataFrame({values.name: values.to_numpy() for values in X.get_columns()})
+
+
+def numbers(X: pd.DataFrame | np.ndarray) -> np.ndarray:
+    """Return columns of numbers as float64, whatever their dtypes and their way to mark a gap."""
+    try:
+        return np.asarray(X, np.float64)
+    except (TypeError, ValueError):  # pandas.NA is no float
+        values = np.asarray(X, object)
+        return np.where(pd.isna(values), np.nan, values).astype(np.float64)
+
+
+def coded(X: pd.DataFrame | np.ndarray, levels: Mapping[int, pd.Index]) -> np.ndarray:
+    """Return rows as float64, with each level replaced by its position, and NaN if it has none."""
+    if not levels:
+        return numbers(X)
+    values = np.array(X, object)
+    for column, own in levels.items():
+        codes = own.get_indexer(pd.Index(values[:, column], dtype=object))
+        values[:, column] = np.where(codes < 0, np.nan, codes)
+    return numbers(values)

@@ -1,0 +1,97 @@
+"""Intercepts, links and labels. A booster without trees supplies XGBoost's own arithmetic for them."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from constrained_xai.errors import UnsupportedModelError
+from constrained_xai.model import links
+from constrained_xai.model.heads import Argmax, Cut, Head
+from constrained_xai_adapters.xgboost.document import Document
+
+# The prediction of each of these is the margin, or a rising function of it.
+_PLAIN = (
+    *("reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror"),
+    *("reg:quantileerror", "reg:expectileerror", "rank:pairwise", "rank:ndcg", "rank:map", "binary:logitraw"),
+)
+_LOGISTIC = ("binary:logistic", "reg:logistic")
+_LINKED = (*_LOGISTIC, "binary:hinge", "count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
+_MULTICLASS = ("multi:softprob", "multi:softmax")
+
+
+@dataclass(frozen=True)
+class OwnLink:
+    """An objective's transform of one margin; with ``pair``, as the probabilities of two classes."""
+
+    treeless: xgboost.Booster
+    pair: bool = False
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        outputs = _transform(self.treeless, scores)
+        return np.hstack([1 - outputs, outputs]) if self.pair else outputs
+
+
+def intercept(document: Document) -> np.ndarray:
+    """Return the margins before any tree, in float32."""
+    return _treeless(document).inplace_predict(np.zeros((1, 1)), predict_type="margin").ravel()
+
+
+def heads(document: Document, classifier: bool) -> list[Head]:
+    """Return a head for all the classes, or one for each target or label."""
+    objective, n_scores = document.objective, document.n_scores
+    if objective in _MULTICLASS:
+        rule = Argmax(softmax=objective == "multi:softprob")
+        return [Head(range(n_scores), np.arange(n_scores), rule, links.softmax)]
+    if objective not in _PLAIN + _LINKED:
+        raise UnsupportedModelError(
+            f"XGBoost's objective {objective!r} is not one that can be read. Fit with another, or report it."
+        )
+    falling = -np.arange(n_scores, dtype=np.float32)[None]
+    if objective in _PLAIN and not np.array_equal(_transform(_treeless(document), falling), falling):
+        raise UnsupportedModelError(
+            f"With several outputs, XGBoost's {objective} puts them in order, so none is a sum of trees. "
+            "Fit one model for each quantile or expectile."
+        )
+    link = None if objective in _PLAIN else OwnLink(_treeless(document, num_target="1", base_score="5E-1"))
+    head = Head(range(1), link=link)
+    if classifier:
+        cut: Cut = head.cut_where(lambda outputs: outputs[:, 0] > 0.5, np.float32)
+        probabilities = replace(link, pair=True) if link and gives_probabilities(objective) else None
+        head = Head(range(1), np.arange(2), cut, probabilities)
+    return [replace(head, scores=range(score, score + 1)) for score in range(n_scores)]
+
+
+def gives_probabilities(objective: str) -> bool:
+    return objective in _LOGISTIC + _MULTICLASS
+
+
+def _treeless(document: Document, **changes: str) -> xgboost.Booster:
+    forest = {"gbtree_model_param": {"num_trees": "0", "num_parallel_tree": "1"}, "trees": [], "tree_info": []}
+    learner: dict[str, Any] = {
+        "attributes": {},
+        "gradient_booster": {"name": "gbtree", "model": forest | {"iteration_indptr": [0]}},
+        "learner_model_param": document.learner["learner_model_param"] | {"num_feature": "1"} | changes,
+        "objective": document.learner["objective"],
+    }
+    version = [int(part) for part in xgboost.__version__.split(".")[:2]]
+    return native(json.dumps({"learner": learner, "version": [*version, 0]}).encode())
+
+
+def native(saved: bytes) -> xgboost.Booster:
+    """Load a booster of our own, which predicts on one thread."""
+    booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(saved))
+    booster.set_param("nthread", 1)
+    return booster
+
+
+def _transform(treeless: xgboost.Booster, margins: np.ndarray) -> np.ndarray:
+    if not len(margins):
+        return margins
+    rows = np.zeros((len(margins), 1), np.float32)
+    finite = np.nan_to_num(margins.astype(np.float32), nan=np.nan)
+    return treeless.inplace_predict(rows, base_margin=finite).reshape(margins.shape)

@@ -1,0 +1,148 @@
+"""An XGBoost model as it predicts: an estimator, a booster, or a file."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xgboost
+
+from constrained_xai.model import links
+from constrained_xai.model.building import arithmetic, build_model
+from constrained_xai.model.floats import cast_at_most, cast_below
+from constrained_xai.model.form import Model
+from constrained_xai.model.sources import Source
+from constrained_xai.model.table import Layout
+from constrained_xai_adapters import frames
+from constrained_xai_adapters.cells import read_as, with_codes
+from constrained_xai_adapters.files import parse_json, reading, trimmed, unfitted
+from constrained_xai_adapters.xgboost import objectives
+from constrained_xai_adapters.xgboost.document import Document
+from constrained_xai_adapters.xgboost.ubjson import parse_ubjson
+
+
+def from_object(model: xgboost.Booster | xgboost.XGBModel) -> Source:
+    """Read an estimator or a booster."""
+    name, estimator = type(model).__name__, model if isinstance(model, xgboost.XGBModel) else None
+    try:
+        saved = bytes((model if estimator is None else estimator.get_booster()).save_raw("ubj"))
+    except ValueError as error:  # NotFittedError, or XGBoostError from an empty booster
+        raise unfitted(name) from error
+    with reading(name):
+        return XGBoostSource(name, saved, Document(parse_ubjson(saved)["learner"]), estimator, stops=bool(estimator))
+
+
+def from_file(path: Path) -> Source:
+    """Read a saved model. It stops at its best round if an estimator saved it, as that estimator does."""
+    with reading(path.name):
+        saved = trimmed(path.read_bytes())
+        document = Document((parse_ubjson if saved[1:2].isalpha() else parse_json)(saved)["learner"])
+        document.check()
+        return XGBoostSource(path.name, saved, document, stops="scikit_learn" in document.learner["attributes"])
+
+
+class XGBoostSource(Source):
+    """Keeps the form over plain numbers, and a private copy of the model to ask."""
+
+    absent = np.nan
+
+    def __init__(
+        self, name: str, saved: bytes, document: Document, estimator: Any = None, *, stops: bool
+    ) -> None:
+        self.name, self.n_columns, self.objective = name, document.n_columns, document.objective
+        self.columns = tuple(document.learner.get("feature_names", ())) or None
+        self.dtypes = {column: pd.CategoricalDtype(own) for column, own in document.levels().items()}
+        self.wants_frame = bool(self.dtypes)
+        best = document.learner["attributes"].get("best_iteration") if stops else None
+        self.n_rounds = 0 if best is None else int(best) + 1
+        classifies = isinstance(estimator, xgboost.XGBClassifier)
+        if self.objective.startswith("multi:") and not classifies:
+            estimator = None  # it would give the booster's numbers in place of labels
+        self.classifier = classifies if estimator else self.objective.startswith(("binary:", "multi:"))
+        self.model = self._form(document, getattr(estimator, "missing", None))
+        self.booster = objectives.native(saved)
+        self.estimator = estimator and _private(estimator, self.booster, self.objective)
+        self.plain = frames.is_plain(estimator, "xgboost")
+
+    def _form(self, document: Document, missing: float | None) -> Model:
+        first_round = np.diff(document.rounds)[:1].sum()
+        heads, start = objectives.heads(document, self.classifier), objectives.intercept(document)
+        trees = document.trees(self.n_rounds, start)
+        model = build_model(
+            trees, self.n_columns, arithmetic(start, float32=True), heads, trees_per_round=int(first_round)
+        )
+        if missing is None or np.isnan(missing):
+            return model
+        marker = np.float32(missing)
+        return read_as(model, float(cast_below(marker)), float(cast_at_most(marker)), np.nan)
+
+    def variant(self, layout: Layout) -> Hashable:
+        """Levels are matched by value. A model fitted on codes takes those of the frame's own dtype."""
+        dtypes = {column: self.dtypes.get(column) for column in layout.text_columns}
+        if not self.dtypes:
+            dtypes = {column: layout.dtypes[column] for column in dtypes}
+        return tuple(
+            (column, tuple(dtype.categories))
+            for column, dtype in dtypes.items()
+            if isinstance(dtype, pd.CategoricalDtype)
+        )
+
+    def read(self, layout: Layout) -> Model:
+        # XGBoost raises on an unseen level, or in older releases mistakes it for its neighbour.
+        return with_codes(self.model, dict(self.variant(layout)), unseen=None)  # type: ignore[call-overload]
+
+    def predict(self, X: Any, head: int = 0) -> np.ndarray:
+        if self.objective == "multi:softprob" and (self.estimator is None or self.model.n_scores == 2):
+            return self.outputs(X).argmax(axis=1)  # for two classes the estimator gives a column each
+        values = self._ask(X)[:, head]
+        if self.classifier:
+            return (values if self.objective == "multi:softmax" or self.estimator else values > 0.5).astype(int)
+        return values
+
+    def outputs(self, X: Any, head: int = 0) -> np.ndarray:
+        if not self.classifier:
+            return self._ask(X)[:, [head]]
+        if not objectives.gives_probabilities(self.objective):
+            return self._ask(X, margin=True)[:, [head]]
+        if self.objective == "multi:softmax":
+            return links.softmax(self._ask(X, margin=True))
+        chances = self._ask(X, "predict_proba")
+        if self.objective == "multi:softprob" or chances.shape[1] > len(self.model.heads):
+            return chances
+        return np.c_[1 - chances[:, head], chances[:, head]]
+
+    def _ask(self, X: Any, method: str = "predict", margin: bool = False) -> np.ndarray:
+        """Return the answer of the estimator's method, or of the booster, with a column an output."""
+        if not X.shape[0]:
+            return np.empty((0, self.model.n_scores), np.float32)
+        rows = self._rows(X)
+        if self.estimator is None:
+            kind = "margin" if margin else "value"
+            answer = self.booster.inplace_predict(rows, (0, self.n_rounds), kind, validate_features=False)
+        else:
+            options = {"validate_features": False} if self.plain else {}
+            answer = getattr(self.estimator, method)(rows, **options, **{"output_margin": True} if margin else {})
+        return np.asarray(answer).reshape(X.shape[0], -1)
+
+    def _rows(self, X: Any) -> Any:
+        """XGBoost takes milliseconds over a frame, and casts it to the same float32 values as this array."""
+        X = frames.as_pandas(X)
+        if isinstance(X, np.ndarray) and X.dtype.kind != "f":
+            return frames.numbers(X)
+        if not isinstance(X, pd.DataFrame) or not self.plain:
+            return X
+        layout = Layout("pandas", (), tuple(X.dtypes))
+        return frames.coded(X, {column: pd.Index(own) for column, own in self.variant(layout)})  # type: ignore[attr-defined]
+
+
+def _private(estimator: Any, booster: xgboost.Booster, objective: str) -> Any:
+    """Copy an estimator onto our booster, without what only training needs, which may not pickle."""
+    estimator = copy.copy(estimator)
+    vars(estimator).update(_Booster=booster, n_jobs=1, device=None, callbacks=None, eval_metric=None)
+    if callable(estimator.objective):
+        estimator.objective = objective
+    return estimator
