@@ -22,6 +22,14 @@ _PLAIN = (
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _LINKED = (*_LOGISTIC, "binary:hinge", "count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
 _MULTICLASS = ("multi:softprob", "multi:softmax")
+_EMPTY_TREE = {
+    "id": 0,
+    "tree_param": {"num_deleted": "0", "num_feature": "1", "num_nodes": "1", "size_leaf_vector": "1"},
+    "parents": [2**31 - 1],
+    **{key: [-1] for key in ("left_children", "right_children")},
+    **{key: [0] for key in ("split_indices", "default_left")},
+    **{key: [0.0] for key in ("split_conditions", "base_weights", "loss_changes", "sum_hessian")},
+}
 
 
 @dataclass(frozen=True)
@@ -71,10 +79,12 @@ def gives_probabilities(objective: str) -> bool:
 
 
 def _treeless(document: Document, **changes: str) -> xgboost.Booster:
-    forest = {"gbtree_model_param": {"num_trees": "0", "num_parallel_tree": "1"}, "trees": [], "tree_info": []}
+    """Return the model with one empty leaf for its trees. With none at all it would skip the intercept's link."""
+    sizes = {"num_trees": "1", "num_parallel_tree": "1"}
+    forest = {"gbtree_model_param": sizes, "trees": [_EMPTY_TREE], "tree_info": [0], "iteration_indptr": [0, 1]}
     learner: dict[str, Any] = {
         "attributes": {},
-        "gradient_booster": {"name": "gbtree", "model": forest | {"iteration_indptr": [0]}},
+        "gradient_booster": {"name": "gbtree", "model": forest},
         "learner_model_param": document.learner["learner_model_param"] | {"num_feature": "1"} | changes,
         "objective": document.learner["objective"],
     }
