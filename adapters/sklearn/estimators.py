@@ -1,0 +1,75 @@
+"""What all scikit-learn estimators share: how they are checked, and how they are asked."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+from joblib import parallel_config
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from constrained_xai.errors import UnsupportedModelError
+from constrained_xai.model.sources import Source
+
+_KNOWN_PACKAGES = ("sklearn", "imblearn", "builtins", "abc")
+_ON_THE_WAY_TO_A_PREDICTION = re.compile(
+    r"_?(raw_)?(predict|transform|decision_function|score_samples|apply|validate_X|preprocess_X|hstack|iter)(_\w+)?"
+)
+
+
+class EstimatorSource(Source):
+    """A fitted estimator that predicts through ``predict``, and ``predict_proba`` if it has classes."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.name, self.n_columns = model, type(model).__name__, model.n_features_in_
+        if hasattr(model, "feature_names_in_"):
+            self.columns, self.wants_frame = tuple(model.feature_names_in_), True
+
+    def predict(self, X: Any, head: int = 0) -> np.ndarray:
+        predictions = self.ask("predict", X)
+        return predictions if predictions.ndim == 1 else predictions[:, head]
+
+    def outputs(self, X: Any, head: int = 0) -> np.ndarray:
+        if not hasattr(self.model, "classes_"):
+            return self.predict(X, head)[:, None]
+        probabilities = self.ask("predict_proba", X)
+        return probabilities[head] if isinstance(probabilities, list) else probabilities
+
+    def ask(self, method: str, X: Any) -> Any:
+        """Call a method on one thread: with more, a forest adds up its trees in any order."""
+        with parallel_config(backend="sequential"):
+            return getattr(self.model, method)(X)
+
+
+def require_fitted(model: Any) -> None:
+    """Refuse an estimator or a step that has not been fitted."""
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        raise UnsupportedModelError(
+            f"This {type(model).__name__} is not fitted. Call its fit method first."
+        ) from None
+
+
+def overridden(model: Any) -> str | None:
+    """Return a method on the way to a prediction that is the user's own, which no reading can vouch for."""
+    owners = [
+        kind for kind in type(model).__mro__ if kind.__module__.partition(".")[0] not in _KNOWN_PACKAGES
+    ]
+    inherited = {name for kind in type(model).__mro__ if kind not in owners for name in vars(kind)}
+    for owner in [model, *owners]:
+        for name in inherited.intersection(vars(owner)):
+            if _ON_THE_WAY_TO_A_PREDICTION.fullmatch(name):
+                return name
+    return None
+
+
+def require_plain(model: Any) -> None:
+    """Refuse a subclass that changes how the model predicts."""
+    if method := overridden(model):
+        raise UnsupportedModelError(
+            f"{type(model).__name__} overrides {method}, so its trees may not be what it predicts with. "
+            "Pass the plain estimator; a cut-off of your own goes in threshold=."
+        )

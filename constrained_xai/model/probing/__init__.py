@@ -1,0 +1,158 @@
+"""Restate a model over the raw columns of the preprocessing before it, by running that preprocessing.
+
+Undoing a scaler by algebra misplaces thresholds, and every encoder has its own rules for rare and unseen
+levels. So nothing is re-implemented: levels are pushed through the real transform, and each cut is found
+by searching for the two neighbouring numbers between which the model's cell changes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+
+from constrained_xai.model.axes import Axis, LevelAxis, NumberAxis
+from constrained_xai.model.floats import cast_at_most
+from constrained_xai.model.form import Model
+from constrained_xai.model.probing.crossings import Samples, find_crossings
+from constrained_xai.model.probing.domains import Domain, find_domains
+from constrained_xai.model.probing.grids import Grid
+from constrained_xai.model.probing.prober import Outcome, Prober, Transform
+from constrained_xai.model.table import Layout
+
+__all__ = ["look_through", "raw_landmarks"]
+
+
+def look_through(
+    inner: Model,
+    transform: Transform,
+    layout: Layout,
+    sources: Sequence[int],
+    levels: Mapping[int, Sequence],
+    landmarks: Mapping[int, Sequence[float]],
+    routes: Mapping[int, Hashable] | None = None,
+) -> Model:
+    """Return the form of ``inner(transform(rows))`` over the raw columns.
+
+    Parameters
+    ----------
+    inner : Model
+        The form over the transformed columns.
+    transform : callable
+        Maps a table of raw rows to a table of the inner model's rows. It may raise for values it refuses.
+    layout : Layout
+        Of the raw rows. The cuts are exact for these dtypes.
+    sources : sequence of int
+        For each inner column, the one raw column of which it is a function.
+    levels : mapping
+        The known levels of each raw column that is matched by value. All other values must be treated alike.
+    landmarks : mapping
+        For a raw column of numbers, the values at which its map may jump, turn, or begin to raise.
+        Between them each inner column must be monotone. Zero is always one.
+    routes : mapping, optional
+        A key for each raw column. Columns with equal keys are promised to refuse the same values, which
+        saves asking about each.
+    """
+    used = np.zeros(len(inner.axes), bool)
+    used[inner.splits.variable] = True
+    prober = Prober(inner.axes, used, transform, layout, sources, levels, landmarks, routes or {})
+    axes: list[Axis] = [LevelAxis.uncut()] * len(layout.names)
+    old_cells = [np.empty(0, np.int32)] * len(inner.axes)
+    for column, (axis, cells) in (_level_axes(prober) | _number_axes(prober)).items():
+        axes[column] = axis
+        for output, own in zip(prober.watched[column], cells.T, strict=True):
+            old_cells[output] = own
+    return inner.over(axes, sources, old_cells)
+
+
+def raw_landmarks(
+    marks: Sequence[Sequence[float]],
+    transform: Transform,
+    layout: Layout,
+    sources: Sequence[int],
+    levels: Mapping[int, Sequence],
+    landmarks: Mapping[int, Sequence[float]],
+    routes: Mapping[int, Hashable] | None = None,
+) -> dict[int, np.ndarray]:
+    """Return the raw values at which each transformed column reaches or passes its ``marks``.
+
+    This moves the landmarks of a later step, such as bin edges behind a scaler, to the raw columns.
+    The other parameters are those of `look_through`.
+    """
+    axes = [NumberAxis.uncut().refine(np.r_[own, np.nextafter(own, -np.inf)])[0] for own in marks]
+    used = np.array([len(own) > 0 for own in marks])
+    prober = Prober(axes, used, transform, layout, sources, levels, landmarks, routes or {})
+    found = {}
+    for column, (axis, _) in _number_axes(prober).items():
+        cuts = axis.cuts[np.abs(axis.cuts) < np.finfo(np.float32).max]
+        found[column] = np.r_[cuts, np.nextafter(cuts, np.inf)]
+    return found
+
+
+def _level_axes(prober: Prober) -> dict[int, tuple[Axis, np.ndarray]]:
+    """Return each column's axis, and the cells of its watched outputs in each of its own cells."""
+    values = {
+        column: np.fromiter([*levels, LevelAxis(levels, np.empty(0)).stranger(), np.nan], object)
+        for column, levels in prober.levels.items()
+    }
+    doubtful = {  # None is a level to an encoder, but most dtypes turn it into NaN
+        (column, cell): (prober.route(column), cell == len(own) - 2, own[cell] is None)
+        for column, own in values.items()
+        for cell in range(len(own))
+        if cell >= len(own) - 2 or own[cell] is None
+    }
+    raising = prober.raising(
+        [(key, column, values[column][[cell]]) for (column, cell), key in doubtful.items()]
+    )
+    asked = {column: np.ones(len(own), bool) for column, own in values.items()}
+    for (column, cell), raises in zip(doubtful, raising, strict=True):
+        asked[column][cell] = not raises
+    outcomes = prober.run({column: own[asked[column]] for column, own in values.items()})
+    spread = {column: outcome.spread(asked[column]) for column, outcome in outcomes.items()}
+    return {
+        column: (LevelAxis(prober.levels[column], outcome.refused), np.maximum(outcome.cells, 0))
+        for column, outcome in spread.items()
+    }
+
+
+def _number_axes(prober: Prober) -> dict[int, tuple[NumberAxis, np.ndarray]]:
+    """Return each column's axis, and the cells of its watched outputs in each of its own cells.
+
+    A column of short integers is widened to hold a fraction or a gap, which can change how its
+    neighbours are rounded. So it is probed apart as floats, and then among the others as it is.
+    """
+    short = {column: Grid.FLOAT64 for column, grid in prober.grids.items() if grid.whole}
+    wide_domains = find_domains(prober, short)
+    widened = find_crossings(prober, wide_domains)
+    domains = find_domains(prober, prober.grids)
+    samples = find_crossings(prober, domains, {column: own.values for column, own in widened.items()})
+    gaps = _gaps(prober, domains) | _gaps(prober, wide_domains)
+    for column, own in widened.items():
+        samples[column] = samples[column].merged(own)
+    return {column: _number_axis(prober, column, own, gaps[column]) for column, own in samples.items()}
+
+
+def _gaps(prober: Prober, domains: Mapping[int, Domain]) -> dict[int, Outcome]:
+    asked = {column: np.array([domain.takes_missing]) for column, domain in domains.items()}
+    outcomes = prober.run({column: np.array([np.nan])[own] for column, own in asked.items()})
+    return {column: outcome.spread(asked[column]) for column, outcome in outcomes.items()}
+
+
+def _number_axis(
+    prober: Prober, column: int, samples: Samples, gap: Outcome
+) -> tuple[NumberAxis, np.ndarray]:
+    refused, cells = samples.outcome.refused, samples.outcome.cells
+    if len(accepted := np.flatnonzero(~refused)):  # a refused stretch follows its neighbour: fewer runs
+        cells = cells[accepted[np.maximum(np.cumsum(~refused) - 1, 0)]]
+    changes = (cells[1:] != cells[:-1]).any(axis=1) | (refused[1:] != refused[:-1])
+    last = np.r_[changes, True]
+    cuts, single = samples.values[:-1][changes], prober.grids[column] is Grid.FLOAT32
+    coarse = single or any(
+        getattr(prober.axes[output], "precision", None) is np.float32 for output in prober.watched[column]
+    )
+    axis = NumberAxis(
+        cast_at_most(cuts) if single else cuts,
+        np.r_[refused[last], gap.refused],
+        np.float32 if coarse else np.float64,
+    )
+    return axis, np.maximum(np.vstack([cells[last], cells[-1:] if gap.refused[0] else gap.cells]), 0)

@@ -1,0 +1,220 @@
+"""Run values through a transform. Columns do not affect each other, so a row carries a probe for each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from constrained_xai.errors import InputError, UnsupportedModelError
+from constrained_xai.model.axes import Axis, LevelAxis
+from constrained_xai.model.fidelity import quietly
+from constrained_xai.model.probing.grids import Grid
+from constrained_xai.model.table import Layout, Table
+
+Transform = Callable[[Table], Table]
+Trial = tuple[Hashable, int, np.ndarray]  # a key, a raw column, and values for it
+
+VALUES_A_CALL = 1 << 21  # rows times columns: keeps a dense result to 16 MB
+
+
+class Outcome(NamedTuple):
+    """What became of some values of one raw column: a row a value, and a column a watched output."""
+
+    cells: np.ndarray  # on the inner axes; -1 where the transform raises
+    numbers: np.ndarray  # NaN for levels
+    refused: np.ndarray  # by the transform, or by the inner model in any output
+
+    def spread(self, asked: np.ndarray) -> Outcome:
+        """Put in rows for the values that were not asked, because the transform raises on them."""
+        shape = (len(asked), self.cells.shape[1])
+        full = Outcome(np.full(shape, -1, np.int32), np.full(shape, np.nan), np.ones(len(asked), bool))
+        for whole, part in zip(full, self, strict=True):
+            whole[asked] = part
+        return full
+
+    def take(self, rows: np.ndarray) -> Outcome:
+        return Outcome(*(part[rows] for part in self))
+
+    @staticmethod
+    def joined(parts: Sequence[Outcome]) -> Outcome:
+        return Outcome(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Prober:
+    """A transform, with what is known about its columns. ``look_through`` describes the arguments."""
+
+    def __init__(
+        self,
+        axes: Sequence[Axis],
+        used: np.ndarray,
+        transform: Transform,
+        layout: Layout,
+        sources: Sequence[int],
+        levels: Mapping[int, Sequence],
+        landmarks: Mapping[int, Sequence[float]],
+        routes: Mapping[int, Hashable],
+    ) -> None:
+        self.axes, self._transform, self._layout, self._routes = axes, transform, layout, routes
+        self._outputs: list[list[int]] = [[] for _ in layout.names]
+        for output, column in enumerate(sources):
+            self._outputs[column].append(output)
+        self.watched = [[output for output in own if used[output]] for own in self._outputs]
+        self.levels = {
+            column: tuple(dict.fromkeys(level for level in own if level is None or not pd.isna(level)))
+            for column, own in levels.items()
+        }
+        self.grids = {
+            column: Grid.of(dtype)
+            for column, dtype in enumerate(layout.dtypes)
+            if column not in levels and (dtype.kind in "biuf" or self._outputs[column] or column in landmarks)
+        }
+        self.landmarks = {column: _finite(np.r_[landmarks.get(column, ()), 0.0]) for column in self.grids}
+        self._plain = plain_row(layout, self.levels, self.landmarks)
+        self.drops_zeros = bool(np.isnan(self._first_call().layout.absent))
+
+    def route(self, column: int) -> Hashable:
+        """Return a key that columns share only if they refuse the same special values."""
+        return self._routes.get(column, ("column", column)), str(self._layout.dtypes[column])
+
+    def run(self, values: Mapping[int, np.ndarray]) -> dict[int, Outcome]:
+        """Return the outcome of values on which the transform is known not to raise."""
+        parts = {column: [self._read(column, {}, 0)] for column in values}
+        for chunk in self._chunks(values):
+            try:
+                table = self._call(chunk)
+            except Exception as error:
+                raise UnsupportedModelError(
+                    f"The preprocessing raises an error on some values and not on others like them ({error}). "
+                    "Explain the final estimator on the transformed columns."
+                ) from error
+            outputs = self._columns(table, [output for column in chunk for output in self._outputs[column]])
+            for column, own in chunk.items():
+                parts[column].append(self._read(column, outputs, len(own)))
+        return {column: Outcome.joined(own) for column, own in parts.items()}
+
+    def raising(self, trials: Sequence[Trial]) -> list[bool]:
+        """Say whether the transform raises on each trial. Trials with one key share one answer."""
+        groups: dict[Hashable, list[Trial]] = {}
+        for trial in trials:
+            groups.setdefault(trial[0], []).append(trial)
+
+        def culprits(keys: list[Hashable]) -> list[Hashable]:
+            if not self._raises([trial for key in keys for trial in groups[key]]):
+                return []
+            if len(keys) == 1:
+                return keys
+            step = -(-len(keys) // 4)
+            return [key for at in range(0, len(keys), step) for key in culprits(keys[at : at + step])]
+
+        guilty = set(culprits(list(groups)))
+        return [key in guilty for key, _, _ in trials]
+
+    def _raises(self, trials: Sequence[Trial]) -> bool:
+        values: dict[int, list[np.ndarray]] = {}
+        for _, column, own in trials:
+            values.setdefault(column, []).append(own)
+        try:
+            for chunk in self._chunks({column: np.concatenate(own) for column, own in values.items()}):
+                self._call(chunk)
+        except MemoryError:
+            raise
+        except Exception:  # frameworks refuse values with errors of every kind
+            return True
+        return False
+
+    def _chunks(self, values: Mapping[int, np.ndarray]) -> list[dict[int, np.ndarray]]:
+        step = max(1, VALUES_A_CALL // max(len(self.axes), len(self._outputs)))
+        return [
+            {column: own[first : first + step] for column, own in values.items() if len(own) > first}
+            for first in range(0, max(map(len, values.values()), default=0), step)
+        ]
+
+    def _first_call(self) -> Table:
+        with quietly():
+            table = transform_plain_row(self._transform, self._layout, self._plain)
+        return table if table.layout.container == "sparse" else Table(None, replace(table.layout, absent=0.0))
+
+    def _call(self, values: Mapping[int, np.ndarray]) -> Table:
+        with quietly():
+            return self._transform(_rows(self._layout, self._plain, values))
+
+    def _columns(self, table: Table, outputs: list[int]) -> dict[int, np.ndarray]:
+        """Return some of the inner columns, without converting the others where that can be avoided."""
+        if isinstance(table.data, pd.DataFrame) or table.layout.text_columns:
+            return {
+                output: table.values(output)
+                if isinstance(self.axes[output], LevelAxis)
+                else table.as_numbers(output)
+                for output in outputs
+            }
+        part = Table(table.data[:, outputs], table.layout)
+        return dict(zip(outputs, part.numbers.T, strict=True))
+
+    def _read(self, column: int, outputs: Mapping[int, np.ndarray], count: int) -> Outcome:
+        position = {output: number for number, output in enumerate(self.watched[column])}
+        shape = (count, len(position))
+        outcome = Outcome(np.empty(shape, np.int32), np.full(shape, np.nan), np.zeros(count, bool))
+        for output in self._outputs[column] if count else ():
+            axis, values = self.axes[output], outputs[output][:count]
+            if output not in position and not axis.refused.any():
+                continue
+            cells = axis.locate(values)
+            outcome.refused[axis.refused[cells]] = True
+            if output in position:
+                outcome.cells[:, position[output]] = cells
+                if not isinstance(axis, LevelAxis):
+                    outcome.numbers[:, position[output]] = values
+        return outcome
+
+
+def plain_row(
+    layout: Layout, levels: Mapping[int, Sequence], landmarks: Mapping[int, Sequence[float]]
+) -> list[Any]:
+    """Return a value a column that any transform accepts: a known level, or a number above the landmarks."""
+    row: list[Any] = []
+    for column, dtype in enumerate(layout.dtypes):
+        if column in levels:
+            row.append(next((level for level in levels[column] if not pd.isna(level)), np.nan))
+        elif dtype.kind in "biuf" or column in landmarks:
+            grid, top = Grid.of(dtype), _finite(np.r_[landmarks.get(column, ()), 0.0])[-1]
+            row.append(float(grid.values(grid.floor(np.ceil(1.001 * top) + 1))))
+        else:
+            row.append(np.nan)
+    return row
+
+
+def transform_plain_row(transform: Transform, layout: Layout, row: Sequence[Any]) -> Table:
+    """Transform the row, or say that rows of this layout do not suit the transform."""
+    try:
+        return transform(_rows(layout, row, {}))
+    except Exception as error:
+        kind = {"array": "an array", "sparse": "a sparse matrix"}.get(
+            layout.container, f"a {layout.container} frame"
+        )
+        raise InputError(
+            f"The preprocessing does not take {kind} with these dtypes ({error}). "
+            "Pass rows in the container and dtypes that the model was fitted on."
+        ) from error
+
+
+def _rows(layout: Layout, plain: Sequence[Any], values: Mapping[int, np.ndarray]) -> Table:
+    """Return copies of the plain row, with the values at the top of their columns."""
+    count = max(map(len, values.values()), default=1)
+    numbers, text = np.zeros((count, len(plain))), {}
+    for column, filler in enumerate(plain):
+        own = values.get(column, np.empty(0))
+        if layout.container == "sparse" or (isinstance(filler, float) and own.dtype != object):
+            target = numbers[:, column]
+        else:
+            target = text[column] = np.empty(count, object)
+        target.fill(filler)
+        target[: len(own)] = own
+    return layout.build(numbers, text)
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.unique(values[np.isfinite(values)])
