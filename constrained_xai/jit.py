@@ -19,5 +19,11 @@ def vector_kernel(function: Kernel) -> Kernel:
 
 
 def inline(function: Kernel) -> Kernel:
-    """Compile a small function that only kernels call, into each caller."""
-    return numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)(function)
+    """Compile a small function that only kernels call, into each caller. It cannot allocate."""
+    return step(function, forceinline=True)
+
+
+def step(function: Kernel, **options: Any) -> Kernel:
+    """Compile a larger function that only kernels call. It cannot allocate, and counts no references."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(error_model="numpy", _nrt=False, **wrappers, **options)(function)

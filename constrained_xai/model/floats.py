@@ -44,20 +44,21 @@ def last_true(
 
     ``holds`` is true at each ``low``, false at each ``high``, and changes once between them.
     """
-    true, false = _ranks(np.asarray(low, dtype)), _ranks(np.asarray(high, dtype))
+    true, false = ranks_of(np.asarray(low, dtype)), ranks_of(np.asarray(high, dtype))
     while np.any(true + 1 < false):
         middle = (true >> 1) + (false >> 1) + (true & false & 1)
-        answer = holds(_floats(middle, dtype))
+        answer = holds(floats_at(middle, dtype))
         true, false = np.where(answer, middle, true), np.where(answer, false, middle)
-    return _floats(true, dtype)
+    return floats_at(true, dtype)
 
 
-def _ranks(values: np.ndarray) -> np.ndarray:
+def ranks_of(values: np.ndarray) -> np.ndarray:
     """Number the floats in order, with both zeros as 0."""
     magnitude = np.abs(values).view(f"i{values.itemsize}").astype(np.int64)
     return np.where(values < 0, -magnitude, magnitude)
 
 
-def _floats(ranks: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+def floats_at(ranks: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """Undo ``ranks_of``."""
     magnitude = np.abs(ranks).astype(f"i{np.dtype(dtype).itemsize}").view(dtype)
     return np.where(ranks < 0, -magnitude, magnitude)

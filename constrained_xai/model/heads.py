@@ -10,6 +10,7 @@ import numpy as np
 
 from constrained_xai.errors import InputError
 from constrained_xai.jit import inline, kernel
+from constrained_xai.model import links
 from constrained_xai.model.floats import last_true
 from constrained_xai.model.trees import rounded
 
@@ -85,6 +86,11 @@ class Head:
         """Return the head that decides by ``probability >= threshold`` or ``prediction >= threshold``."""
         if self.classes is not None and len(self.classes) != 2:
             raise InputError(f"threshold= needs two classes, and this model has {len(self.classes)}.")
+        if self.link is links.softmax:
+            raise InputError(
+                "threshold= needs a probability that depends on one score, and this model has a softmax over "
+                "two. Fit it with a binary objective."
+            )
         if self.classes is not None and self.link is None:
             raise InputError("threshold= needs probabilities, and this model gives none. Leave it out.")
         if self.classes is not None and not 0 <= threshold <= 1:

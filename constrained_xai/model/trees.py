@@ -73,12 +73,9 @@ def add_leaf(trees: Trees, arithmetic: Arithmetic, tree: int, leaf: int, scores:
 
 
 @inline
-def finish(arithmetic: Arithmetic, scores: np.ndarray) -> None:
-    """Turn the sums over all trees into scores."""
-    for score in range(len(scores)):
-        mean = rounded(scores[score] / arithmetic.divisor, arithmetic.float32)
-        scaled = rounded(mean * arithmetic.scale, arithmetic.float32)
-        scores[score] = rounded(scaled + arithmetic.offset[score], arithmetic.float32)
+def final_score(total: float, divisor: float, scale: float, offset: float, float32: bool) -> float:
+    """Turn the sum over all trees into a score."""
+    return rounded(rounded(rounded(total / divisor, float32) * scale, float32) + offset, float32)
 
 
 @kernel
@@ -90,5 +87,7 @@ def score_rows(
         for tree in range(len(trees.first_score)):
             for row in range(first, min(first + 256, len(cells))):
                 add_leaf(trees, arithmetic, tree, leaf_of(trees, splits, tree, cells[row]), scores[row])
+    _, offset, divisor, scale, float32 = arithmetic
     for row in range(len(cells)):
-        finish(arithmetic, scores[row])
+        for score in range(len(offset)):
+            scores[row, score] = final_score(scores[row, score], divisor, scale, offset[score], float32)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from constrained_xai.model.floats import _floats, _ranks, round_down
+from constrained_xai.model.floats import floats_at, ranks_of, round_down
 
 
 @dataclass(frozen=True)
@@ -40,16 +40,16 @@ class Grid:
         """Return the rank of the largest number that is at most each value, or the first rank."""
         if self.dtype is None:
             return np.clip(np.floor(values), self.first, self.last).astype(np.int64)
-        return _ranks(round_down(values, self.dtype))
+        return ranks_of(round_down(values, self.dtype))
 
     def values(self, ranks: ArrayLike) -> np.ndarray:
         """Return the numbers with these ranks, as float64."""
         ranks = np.asarray(ranks, np.int64)
-        return (ranks if self.dtype is None else _floats(ranks, self.dtype)).astype(np.float64)
+        return (ranks if self.dtype is None else floats_at(ranks, self.dtype)).astype(np.float64)
 
 
 def _of_floats(dtype: type[np.floating]) -> Grid:
-    return Grid(dtype, *_ranks(np.array([-np.inf, np.inf], dtype)).tolist())
+    return Grid(dtype, *ranks_of(np.array([-np.inf, np.inf], dtype)).tolist())
 
 
 Grid.FLOAT32, Grid.FLOAT64 = _of_floats(np.float32), _of_floats(np.float64)
