@@ -23,7 +23,7 @@ from constrained_xai.model.form import Model
 from constrained_xai.model.heads import Argmax, Cut, Head
 from constrained_xai.model.table import Layout
 from constrained_xai.model.trees import Arithmetic
-from constrained_xai_adapters.sklearn.estimators import EstimatorSource, require_plain
+from constrained_xai_adapters.sklearn.estimators import EstimatorSource, ask, require_plain
 from constrained_xai_adapters.sklearn.nodes import known_levels, read_predictor, read_tree
 
 Parts = tuple[list[RawTree], Arithmetic, list[Head]]
@@ -147,7 +147,7 @@ class Boosting(Ensemble):
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         start = model.init_
-        random = getattr(start, "strategy", None) in ("stratified",)
+        random = getattr(start, "strategy", None) == "stratified"
         if random or not (isinstance(start, str) or type(start) in (DummyClassifier, DummyRegressor)):
             raise UnsupportedModelError(
                 f"This {self.name} starts from init={type(start).__name__}, whose score is not a constant, so "
@@ -226,7 +226,7 @@ class Isolation(Ensemble):
         return trees, arithmetic([0], divisor=divisor), [head]
 
     def outputs(self, X: Any, head: int = 0) -> np.ndarray:
-        return -np.log2(-self.ask("score_samples", X))[:, None] * self._usual_length()
+        return -np.log2(-ask(self.model, "score_samples", X))[:, None] * self._usual_length()
 
     def takes(self, value: float, layout: Layout) -> bool:
         return layout.container != "sparse" or not np.isnan(value)

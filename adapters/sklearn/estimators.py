@@ -23,24 +23,31 @@ class EstimatorSource(Source):
     """A fitted estimator that predicts through ``predict``, and ``predict_proba`` if it has classes."""
 
     def __init__(self, model: Any) -> None:
+        require_fitted(model)
         self.model, self.name, self.n_columns = model, type(model).__name__, model.n_features_in_
         if hasattr(model, "feature_names_in_"):
             self.columns, self.wants_frame = tuple(model.feature_names_in_), True
 
     def predict(self, X: Any, head: int = 0) -> np.ndarray:
-        predictions = self.ask("predict", X)
+        predictions = ask(self.model, "predict", X)
         return predictions if predictions.ndim == 1 else predictions[:, head]
 
     def outputs(self, X: Any, head: int = 0) -> np.ndarray:
         if not hasattr(self.model, "classes_"):
             return self.predict(X, head)[:, None]
-        probabilities = self.ask("predict_proba", X)
+        probabilities = ask(self.model, "predict_proba", X)
         return probabilities[head] if isinstance(probabilities, list) else probabilities
 
-    def ask(self, method: str, X: Any) -> Any:
-        """Call a method on one thread: with more, a forest adds up its trees in any order."""
-        with parallel_config(backend="sequential"):
-            return getattr(self.model, method)(X)
+
+def ask(model: Any, method: str, X: Any) -> Any:
+    """Call a method on one thread: with more, a forest adds up its trees in any order."""
+    with parallel_config(backend="sequential"):
+        return getattr(model, method)(X)
+
+
+def copied(X: Any) -> Any:
+    """Return rows that a step with ``copy=False`` may overwrite."""
+    return X.clone() if hasattr(X, "clone") else X.copy()
 
 
 def require_fitted(model: Any) -> None:

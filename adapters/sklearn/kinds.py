@@ -6,13 +6,18 @@ from collections.abc import Callable
 from typing import Any
 
 from sklearn import ensemble
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble._forest import ForestClassifier, ForestRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 
 from constrained_xai.errors import UnsupportedModelError
-from constrained_xai.model.sources import Source
-from constrained_xai_adapters.sklearn import ensembles
-from constrained_xai_adapters.sklearn.estimators import require_fitted, require_plain
+from constrained_xai.model.sources import Source, load_source
+from constrained_xai_adapters.sklearn import ensembles, pipelines, wrappers
+from constrained_xai_adapters.sklearn.estimators import require_plain
 
 _SOURCES: list[tuple[Any, Callable[[Any], Source]]] = [
     (BaseDecisionTree | ForestClassifier | ForestRegressor, ensembles.Forest),
@@ -24,6 +29,11 @@ _SOURCES: list[tuple[Any, Callable[[Any], Source]]] = [
     (ensemble.AdaBoostClassifier, ensembles.AdaBoost),
     (ensemble.BaggingClassifier | ensemble.BaggingRegressor, ensembles.Bagging),
     (ensemble.IsolationForest, ensembles.Isolation),
+    (Pipeline, pipelines.source_of),
+    (BaseSearchCV, wrappers.best_of),
+    (FrozenEstimator, lambda model: load_source(model.estimator)),
+    (FixedThresholdClassifier | TunedThresholdClassifierCV, wrappers.Thresholded),
+    (CalibratedClassifierCV, wrappers.Calibrated),
 ]
 
 _NOT_SUMS: list[tuple[Any, str]] = [
@@ -43,7 +53,6 @@ def source_of(model: Any) -> Source | None:
     for kind, source in _SOURCES:
         if isinstance(model, kind):
             require_plain(model)
-            require_fitted(model)
             return source(model)
     for kind, reason in _NOT_SUMS:
         if isinstance(model, kind):

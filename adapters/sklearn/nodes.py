@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from constrained_xai.errors import UnsupportedModelError
 from constrained_xai.model.building import RawTree
@@ -78,7 +79,7 @@ def read_predictor(
 def known_levels(categories: np.ndarray) -> list[Any]:
     """Return one column of an encoder's ``categories_`` as Python values, without NaN."""
     values = list(categories) if categories.dtype.kind in "mM" else categories.tolist()
-    return [value for value in values if value is None or (value == value) is not False]
+    return [value for value in values if value is None or not pd.isna(value)]
 
 
 def _in_bitset(words: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -15,12 +15,14 @@ from constrained_xai.model.axes import Axis, LevelAxis, NumberAxis
 from constrained_xai.model.floats import cast_at_most
 from constrained_xai.model.form import Model
 from constrained_xai.model.probing.crossings import Samples, find_crossings
-from constrained_xai.model.probing.domains import Domain, find_domains
+from constrained_xai.model.probing.domains import LARGEST, Domain, find_domains
 from constrained_xai.model.probing.grids import Grid
 from constrained_xai.model.probing.prober import Outcome, Prober, Transform
 from constrained_xai.model.table import Layout
 
 __all__ = ["look_through", "raw_landmarks"]
+
+_NONE, _UNSEEN, _NAN = -3, -2, -1  # the values that are tried after a column's levels
 
 
 def look_through(
@@ -83,8 +85,8 @@ def raw_landmarks(
     used = np.array([len(own) > 0 for own in marks])
     prober = Prober(axes, used, transform, layout, sources, levels, landmarks, routes or {})
     found = {}
-    for column, (axis, _) in _number_axes(prober).items():
-        cuts = axis.cuts[np.abs(axis.cuts) < np.finfo(np.float32).max]
+    for column, (axis, cells) in _number_axes(prober).items():
+        cuts = axis.cuts[(cells[1:-1] != cells[:-2]).any(axis=1) & (np.abs(axis.cuts) < LARGEST)]
         found[column] = np.r_[cuts, np.nextafter(cuts, np.inf)]
     return found
 
@@ -92,27 +94,27 @@ def raw_landmarks(
 def _level_axes(prober: Prober) -> dict[int, tuple[Axis, np.ndarray]]:
     """Return each column's axis, and the cells of its watched outputs in each of its own cells."""
     values = {
-        column: np.fromiter([*levels, LevelAxis(levels, np.empty(0)).stranger(), np.nan], object)
+        column: np.fromiter([*levels, None, LevelAxis(levels, np.empty(0)).stranger(), np.nan], object)
         for column, levels in prober.levels.items()
     }
-    doubtful = {  # None is a level to an encoder, but most dtypes turn it into NaN
-        (column, cell): (prober.route(column), cell == len(own) - 2, own[cell] is None)
-        for column, own in values.items()
-        for cell in range(len(own))
-        if cell >= len(own) - 2 or own[cell] is None
-    }
-    raising = prober.raising(
-        [(key, column, values[column][[cell]]) for (column, cell), key in doubtful.items()]
-    )
+    specials = [(column, cell) for column in values for cell in (_NONE, _UNSEEN, _NAN)]
+    trials = [((cell, prober.route(column)), column, values[column][[cell]]) for column, cell in specials]
     asked = {column: np.ones(len(own), bool) for column, own in values.items()}
-    for (column, cell), raises in zip(doubtful, raising, strict=True):
+    for (column, cell), raises in zip(specials, prober.raising(trials), strict=True):
         asked[column][cell] = not raises
     outcomes = prober.run({column: own[asked[column]] for column, own in values.items()})
-    spread = {column: outcome.spread(asked[column]) for column, outcome in outcomes.items()}
     return {
-        column: (LevelAxis(prober.levels[column], outcome.refused), np.maximum(outcome.cells, 0))
-        for column, outcome in spread.items()
+        column: _level_axis(prober.levels[column], outcome.spread(asked[column]))
+        for column, outcome in outcomes.items()
     }
+
+
+def _level_axis(levels: tuple, outcome: Outcome) -> tuple[Axis, np.ndarray]:
+    """None is a level of its own only where it fares otherwise than NaN."""
+    cells, _, refused = outcome
+    if refused[_NONE] == refused[_NAN] and (refused[_NAN] or (cells[_NONE] == cells[_NAN]).all()):
+        return LevelAxis(levels, np.delete(refused, _NONE)), np.maximum(np.delete(cells, _NONE, axis=0), 0)
+    return LevelAxis((*levels, None), refused), np.maximum(cells, 0)
 
 
 def _number_axes(prober: Prober) -> dict[int, tuple[NumberAxis, np.ndarray]]:

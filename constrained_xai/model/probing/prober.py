@@ -64,7 +64,7 @@ class Prober:
             self._outputs[column].append(output)
         self.watched = [[output for output in own if used[output]] for own in self._outputs]
         self.levels = {
-            column: tuple(dict.fromkeys(level for level in own if level is None or not pd.isna(level)))
+            column: tuple(dict.fromkeys(level for level in own if not pd.isna(level)))
             for column, own in levels.items()
         }
         self.grids = {

@@ -1,0 +1,144 @@
+"""Estimators that wrap one model and change only how its score becomes a decision."""
+
+from __future__ import annotations
+
+import copy
+from abc import abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import _check_response_method
+
+from constrained_xai.errors import UnsupportedModelError
+from constrained_xai.model import links
+from constrained_xai.model.form import Model
+from constrained_xai.model.heads import Head
+from constrained_xai.model.sources import Source, load_source
+from constrained_xai.model.table import Layout
+from constrained_xai_adapters.sklearn.estimators import ask, copied, require_fitted
+
+LARGEST_MARGIN = 1e30  # a calibrator is constant long before this, and overflows far above it
+
+
+def best_of(search: Any) -> Source:
+    """Return the source of the model that a search over hyper-parameters has chosen."""
+    require_fitted(search)
+    if not hasattr(search, "best_estimator_"):
+        raise UnsupportedModelError(
+            f"This {type(search).__name__} has refit=False, so it holds no model. Fit it with refit=True."
+        )
+    return load_source(search.best_estimator_)
+
+
+class Wrapper(Source):
+    """The inner model's trees under another head."""
+
+    def __init__(self, model: Any, estimator: Any) -> None:
+        self.model, self.estimator, self.inner = model, estimator, load_source(estimator)
+        inner = self.inner
+        self.name, self.n_columns, self.columns = type(model).__name__, inner.n_columns, inner.columns
+        self.wants_frame, self.dtypes, self.absent = inner.wants_frame, dict(inner.dtypes), inner.absent
+
+    @abstractmethod
+    def head(self, inner: Head, dtype: type) -> Head:
+        """Return the wrapper's head, given the inner model's and the dtype of its scores."""
+
+    def variant(self, layout: Layout) -> Hashable:
+        return self.inner.variant(layout)
+
+    def read(self, layout: Layout) -> Model:
+        model = self.inner.read(layout)
+        head = model.heads[0]
+        one_score = len(head.scores) == 1 or head.link is links.identity
+        if len(model.heads) > 1 or head.classes is None or len(head.classes) != 2 or not one_score:
+            raise UnsupportedModelError(
+                f"This {self.name} does not decide between two classes by one score of its "
+                f"{self.inner.name}. Explain the {self.inner.name} itself."
+            )
+        return replace(model, heads=(self.head(head, model.dtype),))
+
+    def predict(self, X: Any, head: int = 0) -> np.ndarray:
+        return ask(self.model, "predict", copied(X))
+
+    def outputs(self, X: Any, head: int = 0) -> np.ndarray:
+        return self.inner.outputs(X)
+
+
+class Thresholded(Wrapper):
+    """FixedThresholdClassifier and TunedThresholdClassifierCV: ``score >= threshold`` gives ``pos_label``."""
+
+    def __init__(self, model: Any) -> None:
+        fixed = isinstance(model, FixedThresholdClassifier)  # it may wrap a fitted model, unfitted itself
+        if not fixed:
+            require_fitted(model)
+        super().__init__(model, getattr(model, "estimator_", model.estimator))
+        self.method = _check_response_method(self.estimator, model._get_response_method()).__name__
+        self.label = model.pos_label if fixed else model._curve_scorer._get_pos_label()
+        self.threshold = model.threshold if fixed else model.best_threshold_
+        if isinstance(self.threshold, str):
+            self.threshold = 0.5 if self.method == "predict_proba" else 0.0
+
+    def head(self, inner: Head, dtype: type) -> Head:
+        first = self.label is not None and bool(self.label == self.estimator.classes_[0])
+
+        def second_class(outputs: np.ndarray) -> np.ndarray:
+            if self.method == "predict_proba":
+                return (outputs[:, 0 if first else 1] >= self.threshold) != first
+            return ((-outputs[:, 0] if first else outputs[:, 0]) >= self.threshold) != first
+
+        tested = inner if self.method == "predict_proba" else replace(inner, link=None)
+        own_score = first and inner.link is links.identity  # a forest adds up each class apart
+        return replace(inner, rule=tested.cut_where(second_class, dtype, 0 if own_score else -1))
+
+
+class Calibrated(Wrapper):
+    """CalibratedClassifierCV with one model and one calibrator, which only moves the cut on the score."""
+
+    def __init__(self, model: Any) -> None:
+        require_fitted(model)
+        if len(model.calibrated_classifiers_) > 1:
+            raise UnsupportedModelError(
+                f"This {type(model).__name__} averages {len(model.calibrated_classifiers_)} calibrated models, one "
+                "a fold, which is not a sum of trees. Fit it with ensemble=False, or around a FrozenEstimator."
+            )
+        super().__init__(model, model.calibrated_classifiers_[0].estimator)
+
+    def head(self, inner: Head, dtype: type) -> Head:
+        calibrated = copy.copy(self.model.calibrated_classifiers_[0])
+        margins = hasattr(self.estimator, "decision_function")
+        calibrated.estimator = _ScoreReader(inner, self.estimator.classes_, margins)
+        head = replace(inner, classes=self.model.classes_, link=_Calibration(calibrated))
+        return replace(head, rule=head.cut_where(lambda outputs: outputs[:, 1] > outputs[:, 0], dtype))
+
+    def outputs(self, X: Any, head: int = 0) -> np.ndarray:
+        return ask(self.model, "predict_proba", copied(X))
+
+
+class _ScoreReader(ClassifierMixin, BaseEstimator):
+    """Takes the model's place before the calibrator, with raw scores for rows.
+
+    Releases differ in what they feed a calibrator, and this way scikit-learn's own code decides.
+    """
+
+    def __init__(self, head: Head, classes: np.ndarray, margins: bool) -> None:
+        self.head, self.classes, self.margins, self.classes_ = head, classes, margins, classes
+
+    def predict_proba(self, scores: np.ndarray) -> np.ndarray:
+        return np.clip(self.head.outputs(scores), 0, 1)
+
+    @available_if(lambda self: self.margins)
+    def decision_function(self, scores: np.ndarray) -> np.ndarray:
+        return np.clip(scores[:, 0], -LARGEST_MARGIN, LARGEST_MARGIN)
+
+
+@dataclass(frozen=True)
+class _Calibration:
+    calibrated: Any
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return self.calibrated.predict_proba(scores) if len(scores) else np.empty((0, 2))
