@@ -1,6 +1,6 @@
 """Hand frames to a framework in the form that it reads fastest, and that means the same."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,12 +31,18 @@ def numbers(X: pd.DataFrame | np.ndarray) -> np.ndarray:
         return np.where(pd.isna(values), np.nan, values).astype(np.float64)
 
 
-def coded(X: pd.DataFrame | np.ndarray, levels: Mapping[int, pd.Index]) -> np.ndarray:
-    """Return rows as float64, with each level replaced by its position, and NaN if it has none."""
+def text_columns(X: Any) -> list[int]:
+    """Return the columns whose dtype is not one of numbers."""
+    dtypes = X.dtypes.tolist() if isinstance(X, pd.DataFrame) else [X.dtype] * X.shape[1]
+    return [column for column, dtype in enumerate(dtypes) if dtype.kind not in "biuf"]
+
+
+def coded(X: Any, levels: Mapping[int, Sequence[Any]]) -> Any:
+    """Return rows with each level replaced by its position, or by NaN if it has none."""
     if not levels:
-        return numbers(X)
+        return X
     values = np.array(X, object)
     for column, own in levels.items():
-        codes = own.get_indexer(pd.Index(values[:, column], dtype=object))
-        values[:, column] = np.where(codes < 0, np.nan, codes)
-    return numbers(values)
+        codes = dict(zip(own, range(len(own)), strict=True))
+        values[:, column] = [codes.get(value, np.nan) for value in values[:, column]]
+    return values

@@ -72,7 +72,11 @@ class Document:
         trees, rounds, weights = self.forest["trees"], self.rounds, self.weights
         require(self.n_columns > 0 and self.n_scores > 0, "it has no columns or no outputs")
         require([tree["id"] for tree in trees] == list(range(len(trees))), "its trees are misnumbered")
-        counts = {int(self.forest["gbtree_model_param"]["num_trees"]), len(self.forest["tree_info"]), rounds[-1]}
+        counts = {
+            int(self.forest["gbtree_model_param"]["num_trees"]),
+            len(self.forest["tree_info"]),
+            rounds[-1],
+        }
         require(counts == {len(trees)}, "it does not hold as many trees as it says")
         require(rounds[0] == 0 and (np.diff(rounds) > 0).all(), "its rounds are out of order")
         require(weights is None or len(weights) == len(trees), "a tree has no weight")
@@ -84,8 +88,12 @@ class Document:
         if order := list(self.forest.get("cats", {}).get("sorted_idx", ())):
             sizes = [len(_levels(encoder)) for encoder in self.forest["cats"]["enc"]]
             bounds = np.r_[0, np.cumsum(sizes)]
-            fits = np.array_equal(self.forest["cats"]["feature_segments"], bounds) and len(order) == bounds[-1]
-            require(fits and (np.array(order) < np.repeat(sizes, sizes)).all(), "its categories are misnumbered")
+            fits = (
+                np.array_equal(self.forest["cats"]["feature_segments"], bounds) and len(order) == bounds[-1]
+            )
+            require(
+                fits and (np.array(order) < np.repeat(sizes, sizes)).all(), "its categories are misnumbered"
+            )
             require(min(order) >= 0, "its categories are misnumbered")
 
     def _check_tree(self, tree: dict[str, Any], name: str) -> None:
@@ -99,7 +107,9 @@ class Document:
         paired = (first > 0) & (first < size - 1) & (right[inner] == first + 1)
         require(paired.all(), f"a node of {name} has a child that does not exist")
         linked = (parent[first] == inner).all() and (parent[first + 1] == inner).all()
-        require(linked and ((parent[1:] >= 0) & (parent[1:] < size)).all(), f"{name} has a cycle or a stray node")
+        require(
+            linked and ((parent[1:] >= 0) & (parent[1:] < size)).all(), f"{name} has a cycle or a stray node"
+        )
         known = (column[inner] >= 0) & (column[inner] < self.n_columns)
         require(known.all(), f"a split of {name} names a column that does not exist")
         if "leaf_weights" in tree:
@@ -107,7 +117,8 @@ class Document:
             inside = (rows >= 0) & ((rows + 1) * width <= len(tree["leaf_weights"]))
             require(inside.all(), f"a leaf of {name} has no values")
         nodes, starts, sizes, codes = (
-            np.asarray(tree.get(f"categories{key}", ()), np.int64) for key in ("_nodes", "_segments", "_sizes", "")
+            np.asarray(tree.get(f"categories{key}", ()), np.int64)
+            for key in ("_nodes", "_segments", "_sizes", "")
         )
         listed = np.array_equal(nodes, np.flatnonzero(tree.get("split_type", ())))
         inside = len(starts) == len(sizes) == len(nodes) and (starts >= 0).all() and (sizes > 0).all()
@@ -150,12 +161,16 @@ def _raw_tree(tree: dict[str, Any], cut: np.ndarray, value: np.ndarray, score: i
     if len(tree.get("categories_nodes", ())):
         codes = np.asarray(tree["categories"], np.float64)
         spans = np.c_[cast_below(codes), cast_below(codes + 1)]  # a fraction is cut off
-        sets = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
+        sets = zip(
+            tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True
+        )
         ranges = {int(node): spans[first : first + size] for node, first, size in sets if left[node] >= 0}
         nodes = list(ranges)  # members go right in XGBoost, and left in ours
         left[nodes], right[nodes], missing_left[nodes] = right[nodes], left[nodes], ~missing_left[nodes]
     cover = np.asarray(tree["sum_hessian"], np.float32) if len(tree.get("sum_hessian", ())) else None
-    return RawTree(left, right, np.asarray(tree["split_indices"]), cut, missing_left, value, score, cover, ranges)
+    return RawTree(
+        left, right, np.asarray(tree["split_indices"]), cut, missing_left, value, score, cover, ranges
+    )
 
 
 def _levels(encoder: dict[str, Any]) -> tuple[Any, ...]:

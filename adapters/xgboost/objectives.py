@@ -20,7 +20,15 @@ _PLAIN = (
     *("reg:quantileerror", "reg:expectileerror", "rank:pairwise", "rank:ndcg", "rank:map", "binary:logitraw"),
 )
 _LOGISTIC = ("binary:logistic", "reg:logistic")
-_LINKED = (*_LOGISTIC, "binary:hinge", "count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
+_LINKED = (
+    *_LOGISTIC,
+    "binary:hinge",
+    "count:poisson",
+    "reg:gamma",
+    "reg:tweedie",
+    "survival:cox",
+    "survival:aft",
+)
 _MULTICLASS = ("multi:softprob", "multi:softmax")
 _EMPTY_TREE = {
     "id": 0,
@@ -81,7 +89,12 @@ def gives_probabilities(objective: str) -> bool:
 def _treeless(document: Document, **changes: str) -> xgboost.Booster:
     """Return the model with one empty leaf for its trees. With none at all it would skip the intercept's link."""
     sizes = {"num_trees": "1", "num_parallel_tree": "1"}
-    forest = {"gbtree_model_param": sizes, "trees": [_EMPTY_TREE], "tree_info": [0], "iteration_indptr": [0, 1]}
+    forest = {
+        "gbtree_model_param": sizes,
+        "trees": [_EMPTY_TREE],
+        "tree_info": [0],
+        "iteration_indptr": [0, 1],
+    }
     learner: dict[str, Any] = {
         "attributes": {},
         "gradient_booster": {"name": "gbtree", "model": forest},

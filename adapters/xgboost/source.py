@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,9 @@ def from_object(model: xgboost.Booster | xgboost.XGBModel) -> Source:
     except ValueError as error:  # NotFittedError, or XGBoostError from an empty booster
         raise unfitted(name) from error
     with reading(name):
-        return XGBoostSource(name, saved, Document(parse_ubjson(saved)["learner"]), estimator, stops=bool(estimator))
+        return XGBoostSource(
+            name, saved, Document(parse_ubjson(saved)["learner"]), estimator, stops=bool(estimator)
+        )
 
 
 def from_file(path: Path) -> Source:
@@ -42,7 +44,9 @@ def from_file(path: Path) -> Source:
         saved = trimmed(path.read_bytes())
         document = Document((parse_ubjson if saved[1:2].isalpha() else parse_json)(saved)["learner"])
         document.check()
-        return XGBoostSource(path.name, saved, document, stops="scikit_learn" in document.learner["attributes"])
+        return XGBoostSource(
+            path.name, saved, document, stops="scikit_learn" in document.learner["attributes"]
+        )
 
 
 class XGBoostSource(Source):
@@ -81,26 +85,30 @@ class XGBoostSource(Source):
         return read_as(model, float(cast_below(marker)), float(cast_at_most(marker)), np.nan)
 
     def variant(self, layout: Layout) -> Hashable:
+        return self._levels(layout.dtypes)
+
+    def _levels(self, dtypes: Sequence[Any]) -> tuple[tuple[int, tuple[Any, ...]], ...]:
         """Levels are matched by value. A model fitted on codes takes those of the frame's own dtype."""
-        dtypes = {column: self.dtypes.get(column) for column in layout.text_columns}
-        if not self.dtypes:
-            dtypes = {column: layout.dtypes[column] for column in dtypes}
+        text = {column: dtype for column, dtype in enumerate(dtypes) if dtype.kind not in "biuf"}
+        known = self.dtypes or text
         return tuple(
-            (column, tuple(dtype.categories))
-            for column, dtype in dtypes.items()
-            if isinstance(dtype, pd.CategoricalDtype)
+            (column, tuple(known[column].categories.tolist()))
+            for column in text
+            if isinstance(known.get(column), pd.CategoricalDtype)
         )
 
     def read(self, layout: Layout) -> Model:
         # XGBoost raises on an unseen level, or in older releases mistakes it for its neighbour.
-        return with_codes(self.model, dict(self.variant(layout)), unseen=None)  # type: ignore[call-overload]
+        return with_codes(self.model, dict(self._levels(layout.dtypes)), unseen=None)
 
     def predict(self, X: Any, head: int = 0) -> np.ndarray:
         if self.objective == "multi:softprob" and (self.estimator is None or self.model.n_scores == 2):
             return self.outputs(X).argmax(axis=1)  # for two classes the estimator gives a column each
         values = self._ask(X)[:, head]
         if self.classifier:
-            return (values if self.objective == "multi:softmax" or self.estimator else values > 0.5).astype(int)
+            return (values if self.objective == "multi:softmax" or self.estimator else values > 0.5).astype(
+                int
+            )
         return values
 
     def outputs(self, X: Any, head: int = 0) -> np.ndarray:
@@ -125,7 +133,9 @@ class XGBoostSource(Source):
             answer = self.booster.inplace_predict(rows, (0, self.n_rounds), kind, validate_features=False)
         else:
             options = {"validate_features": False} if self.plain else {}
-            answer = getattr(self.estimator, method)(rows, **options, **{"output_margin": True} if margin else {})
+            answer = getattr(self.estimator, method)(
+                rows, **options, **{"output_margin": True} if margin else {}
+            )
         return np.asarray(answer).reshape(X.shape[0], -1)
 
     def _rows(self, X: Any) -> Any:
@@ -135,8 +145,7 @@ class XGBoostSource(Source):
             return frames.numbers(X)
         if not isinstance(X, pd.DataFrame) or not self.plain:
             return X
-        layout = Layout("pandas", (), tuple(X.dtypes))
-        return frames.coded(X, {column: pd.Index(own) for column, own in self.variant(layout)})  # type: ignore[attr-defined]
+        return frames.numbers(frames.coded(X, dict(self._levels(X.dtypes.tolist()))))
 
 
 def _private(estimator: Any, booster: xgboost.Booster, objective: str) -> Any:

@@ -7,9 +7,7 @@ import numpy as np
 
 from constrained_xai_adapters.files import require
 
-_NUMBERS = {
-    ord(marker): Struct(">" + code) for marker, code in zip("iUIlLdD", "bBhiqfd", strict=True)
-}
+_NUMBERS = {ord(marker): Struct(">" + code) for marker, code in zip("iUIlLdD", "bBhiqfd", strict=True)}
 _CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
 
 
