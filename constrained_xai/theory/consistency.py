@@ -1,0 +1,55 @@
+"""Refuse a theory that is contradictory or ill-typed whatever the model and the data."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from constrained_xai.model.axes import LevelAxis, NumberAxis
+from constrained_xai.model.form import Model
+from constrained_xai.model.sets import from_masks
+from constrained_xai.theory.formulas import ORDERS, Atom, atoms
+from constrained_xai.theory.space import Space
+from constrained_xai.theory.theory import Theory
+from constrained_xai.theory.types import Categorical, FeatureType, Leveled, Real, is_number
+
+
+def check(theory: Theory) -> None:
+    """Build the space of a model that tells nothing apart, with the loosest type for each undeclared name.
+
+    What needs a type that only the data can give, such as an order of levels, is left to the explainer.
+    """
+    tests: dict[str, list[Atom]] = defaultdict(list)
+    tied = (atom for tie in theory.ties for atom in tie.atoms)
+    for atom in (*atoms(*(rule.formula for rule in theory.rules)), *tied):
+        tests[atom.name].append(atom)
+    groups = {name: group.over(name, ()) for name, group in theory.one_hot.items() if group.columns}
+    dummies = [column for group in groups.values() for column in group.columns]
+    kinds = {
+        name: theory.features.get(name) or _loosest(own) for name, own in tests.items() if name not in groups
+    }
+    types = {name: kind for name, kind in kinds.items() if kind is not None}
+    types |= {name: theory.features[name] for name in groups if name in theory.features}
+    known = {*types, *groups}
+    relaxed = Theory.unchecked(
+        types,
+        [rule for rule in theory.rules if known.issuperset(atom.name for atom in atoms(rule.formula))],
+        one_hot=groups,
+        ties=[tie for tie in theory.ties if known >= {tie.first, tie.second}],
+    )
+    names = list(dict.fromkeys([*(name for name in types if name not in groups), *dummies]))
+    if names:
+        leveled = {name for name, kind in types.items() if isinstance(kind, Leveled)}.difference(dummies)
+        axes = tuple(LevelAxis.uncut() if name in leveled else NumberAxis.uncut() for name in names)
+        no_trees: Any = None
+        Space.build(Model(axes, from_masks([]), no_trees, no_trees, ()), names, relaxed)
+
+
+def _loosest(tests: Sequence[Atom]) -> FeatureType | None:
+    numeric = [is_number(value) for atom in tests for value in atom.values]
+    if all(numeric):
+        return Real(source="rules")
+    if any(numeric) or any(atom.test in ORDERS for atom in tests):
+        return None
+    return Categorical((), closed=False, source="rules")

@@ -1,0 +1,106 @@
+"""A theory as lines of text, each with its source."""
+
+from __future__ import annotations
+
+from html import escape
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from constrained_xai.theory.wording import counted
+
+if TYPE_CHECKING:
+    from constrained_xai.theory.theory import Theory
+
+MOST_LINES = 60  # of one kind in a printout; ``to_frame`` has them all
+WIDEST_NAME = 32
+HEADINGS = {
+    "type": "",
+    "one-hot": "One-hot groups",
+    "tie": "Ties",
+    "rule": "Rules",
+    "suggestion": "Not assumed (to accept: theory=Theory(one_hot=theory.suggestions))",
+}
+
+
+class Line(NamedTuple):
+    """One assumption."""
+
+    kind: str
+    feature: str
+    assumption: str
+    source: str
+    support: int | None
+
+    @property
+    def origin(self) -> str:
+        return self.source if self.support is None else f"{self.source}, {counted(self.support, 'row')}"
+
+
+def lines(theory: Theory) -> list[Line]:
+    """Return all assumptions, and then the suggestions."""
+    parts: list[tuple[str, str, Any]] = [
+        *(("type", name, kind) for name, kind in theory.features.items()),
+        *(("one-hot", name, group) for name, group in theory.one_hot.items()),
+        *(("tie", "", tie) for tie in theory.ties),
+        *(("rule", "", rule) for rule in theory.rules),
+        *(("suggestion", name, group) for name, group in theory.suggestions.items()),
+    ]
+    return [Line(kind, name, _labelled(part), part.source, part.support) for kind, name, part in parts]
+
+
+def text(theory: Theory) -> str:
+    """Return the theory for a terminal."""
+    output = [_title(theory)]
+    for heading, shown, more in _sections(theory):
+        width = min(WIDEST_NAME, max(len(line.feature) for line in shown))
+        output += [heading] * bool(heading)
+        for line in shown:
+            name = f"{line.feature.ljust(width)}  " if width else ""
+            output.append(_printable(f"  {name}{line.assumption}  ({line.origin})"))
+        output += [f"  {more}"] * bool(more)
+    return "\n".join(output)
+
+
+def html(theory: Theory) -> str:
+    """Return the theory for a notebook."""
+
+    def row(*cells: str, tag: str = "td") -> str:
+        start = f'<{tag} colspan="{3 // len(cells)}" style="text-align:left">'
+        return "<tr>" + "".join(f"{start}{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    rows = [row(_title(theory), tag="th")]
+    for heading, shown, more in _sections(theory):
+        rows += [row(heading, tag="th")] * bool(heading)
+        rows += [row(line.feature, line.assumption, line.origin) for line in shown]
+        rows += [row(more)] * bool(more)
+    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
+
+
+def _labelled(part: Any) -> str:
+    return f"{part.label}: {part}" if getattr(part, "label", None) else str(part)
+
+
+def _title(theory: Theory) -> str:
+    counts = {
+        "feature": len({*theory.features, *theory.one_hot}),
+        "tie": len(theory.ties),
+        "rule": len(theory.rules),
+    }
+    parts = [counted(count, noun) for noun, count in counts.items() if count]
+    if not parts:
+        return "Theory that assumes nothing"
+    return "Theory of " + " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def _sections(theory: Theory) -> list[tuple[str, list[Line], str]]:
+    """Return a heading, the lines to show and a note on the others, for each kind that there is."""
+    sections, everything = [], lines(theory)
+    for kind, heading in HEADINGS.items():
+        if own := [line for line in everything if line.kind == kind]:
+            more = f"... {len(own) - MOST_LINES:,} more in .to_frame()" if len(own) > MOST_LINES else ""
+            sections.append((heading, own[:MOST_LINES], more))
+    return sections
+
+
+def _printable(words: str) -> str:
+    """Keep line breaks and a terminal's control codes in a user's text from acting."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in words)

@@ -1,0 +1,283 @@
+"""From rows to points, and from points back to rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from constrained_xai.jit import inline, kernel
+from constrained_xai.model.sets import contains
+from constrained_xai.model.table import Table
+from constrained_xai.theory.clauses import Clauses
+from constrained_xai.theory.features import Feature, NumberFeature
+from constrained_xai.theory.members import Member, Members
+from constrained_xai.theory.rounding import FLOAT32, FLOAT64, WHOLE, round_value
+from constrained_xai.theory.types import Integer, is_number
+from constrained_xai.theory.wording import level_text, listed
+
+NUMBER, INTEGER, LEVEL, GROUP = range(4)
+SOUND = -1  # in place of a fault: the number of a member, or the count of members plus the number of a rule
+
+
+class Plan(NamedTuple):
+    """The members as flat arrays. Member ``m`` owns ``start[m]:start[m + 1]`` of the arrays after a start."""
+
+    kind: np.ndarray
+    feature: np.ndarray
+    leads: np.ndarray
+    column_start: np.ndarray
+    columns: np.ndarray
+    code_start: np.ndarray
+    own_cell: np.ndarray  # at each cell of the axis or code of the dummies; -1 where impossible
+    own_start: np.ndarray
+    feature_cell: np.ndarray  # at each own cell of a leader; -1 where a tie allows none
+    code: np.ndarray
+    least: np.ndarray
+    greatest: np.ndarray
+    cell_start: np.ndarray
+    cells: np.ndarray  # the own cell at each cell of the feature
+
+
+class Points:
+    """Locates and makes rows for one space."""
+
+    def __init__(
+        self, members: Members, clauses: Clauses, definitions: Clauses, rules: Sequence[object]
+    ) -> None:
+        self._members, self._model, self._rules = members.members, members.model, rules
+        self._clauses, self._definitions, self._names = clauses, definitions, members.names
+        self._n_variables = len(members.features) + definitions.size
+        self._plan = plan = _plan(members)
+        kinds = np.repeat(plan.kind, np.diff(plan.column_start))
+        self._checked = frozenset(plan.columns[(kinds == INTEGER) | (kinds == GROUP)].tolist())
+        self._numeric = frozenset(plan.columns[kinds != LEVEL].tolist())
+        self._leveled = {
+            int(plan.columns[plan.column_start[m]]): m for m in np.flatnonzero(plan.kind == LEVEL)
+        }
+        self._worded = frozenset(
+            column
+            for column, m in self._leveled.items()
+            if not all(map(is_number, self._members[m].own.samples))
+        )
+
+    def locate(self, table: Table) -> tuple[np.ndarray, dict[int, str]]:
+        """Return the point of each row, and a message for each row that is impossible."""
+        cells, own = self._own_cells(table, self._numbers(table, self._checked))
+        points, faults = np.zeros((len(table), self._n_variables), np.int32), np.empty(len(table), np.int32)
+        if not _settle(self._plan, self._definitions, self._clauses, own, points, faults):
+            return points, {}
+        refusals, rows = self._model.refusals(table, cells), np.flatnonzero(faults != SOUND).tolist()
+        return points, {
+            row: refusals.get(row) or self._message(table, row, faults[row], own[row]) for row in rows
+        }
+
+    def realise(self, points: np.ndarray, like: Table) -> Table:
+        """Return a row for each point that keeps the values of ``like`` wherever it can."""
+        if len(points) != len(like):
+            raise ValueError(f"There are {len(points)} points for {len(like)} rows.")
+        numbers, layout = self._numbers(like, self._numeric).copy(), like.layout
+        _, changes = self._own_cells(like, numbers)
+        grids = np.array(
+            [_GRIDS.get(getattr(own, "numpy_dtype", own).type, FLOAT64) for own in layout.dtypes], np.int8
+        )
+        _move(self._plan, np.ascontiguousarray(points, np.int32), grids, changes, numbers)
+        text = dict(like.text)
+        for column in self._worded.union(text):
+            if column in self._leveled:
+                member = self._leveled[column]
+                if (rows := np.flatnonzero(changes[:, member] >= 0)).size:
+                    text[column] = like.values(column).astype(object)
+                    text[column][rows] = self._members[member].own.samples[changes[rows, member]]
+            else:
+                old, new = like.as_numbers(column), numbers[:, column]
+                text[column] = np.where((old == new) | (np.isnan(old) & np.isnan(new)), text[column], new)
+        data = layout.build(numbers, text).data
+        if isinstance(data, pd.DataFrame):
+            data.index = like.index
+        if len(text) > len(like.text):  # a column of numbers, perhaps all missing, now holds a level
+            dtypes = data.dtypes if isinstance(data, pd.DataFrame) else [data.dtype] * data.shape[1]
+            layout = replace(layout, dtypes=tuple(dtypes))
+        return Table(data, layout)
+
+    def _numbers(self, table: Table, needed: frozenset[int]) -> np.ndarray:
+        """Return the table's numbers, with those that are needed from columns of objects."""
+        if not (columns := needed.intersection(table.layout.text_columns)):
+            return table.numbers
+        numbers = table.numbers.copy()
+        for column in columns:
+            numbers[:, column] = table.as_numbers(column)
+        return numbers
+
+    def _own_cells(self, table: Table, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        cells, own = self._model.locate(table), np.empty((len(table), len(self._members)), np.int32)
+        _read(self._plan, cells, numbers, own)
+        return cells, own
+
+    def _message(self, table: Table, row: int, fault: int, own: np.ndarray) -> str:
+        if fault >= len(self._members):
+            return f"it breaks the rule: {self._rules[fault - len(self._members)]}"
+        member = self._members[fault]
+        if own[fault] < 0:
+            return f"{self._value(table, row, member)}, but must be {member.own.kind}"
+        family = [other for other in self._members if other.feature == member.feature]
+        values = " and ".join(self._value(table, row, other) for other in family)
+        return f"{values}, which breaks the tie: {member.tie or '; '.join(str(m.tie) for m in family[1:])}"
+
+    def _value(self, table: Table, row: int, member: Member) -> str:
+        values = {self._names[column]: table.values(column)[row] for column in member.own.columns}
+        shown = {name: "missing" if pd.isna(value) else level_text(value) for name, value in values.items()}
+        if not member.is_group:
+            return f"{member.own.name!r} is {shown[member.own.name]}"
+        nonzero = [f"{name} = {text}" for name, text in shown.items() if text not in ("0", "False")]
+        return f"the one-hot group {member.own.name!r} has {listed(nonzero, most=4) or 'no column set'}"
+
+
+_GRIDS = {np.float32: FLOAT32} | {np.dtype(code).type: WHOLE for code in np.typecodes["AllInteger"]}
+
+
+def _plan(members: Members) -> Plan:
+    def starts(parts: Iterable[Sequence[object] | np.ndarray]) -> np.ndarray:
+        return np.cumsum([0, *map(len, parts)], dtype=np.int32)
+
+    def flat(parts: Sequence[Sequence[object] | np.ndarray], dtype: type = np.int32) -> np.ndarray:
+        return np.concatenate(parts, dtype=dtype, casting="unsafe")  # type: ignore[arg-type]
+
+    all_members, axes = members.members, members.model.axes
+    owns = [member.own for member in all_members]
+    n_codes = [len(m.own.columns) + 2 if m.is_group else axes[m.own.columns[0]].size for m in all_members]
+    own_cell = [_inverse(own.codes, size) for own, size in zip(owns, n_codes, strict=True)]
+    feature_cell = [_inverse(member.cells, member.own.size) for member in all_members]
+    least = [_as_floats(own) for own in owns]
+    greatest = [getattr(own, "greatest", values) for own, values in zip(owns, least, strict=True)]
+    columns, cells = [own.columns for own in owns], [member.cells for member in all_members]
+    return Plan(
+        np.array([_kind(member) for member in all_members], np.int8),
+        np.array([member.feature for member in all_members], np.int32),
+        np.array([member.tie is None for member in all_members]),
+        *(
+            starts(columns),
+            flat(columns),
+            starts(own_cell),
+            flat(own_cell),
+            starts(least),
+            flat(feature_cell),
+        ),
+        *(
+            flat([own.codes for own in owns]),
+            flat(least, float),
+            flat(greatest, float),
+            starts(cells),
+            flat(cells),
+        ),
+    )
+
+
+def _kind(member: Member) -> int:
+    if isinstance(member.own, NumberFeature):
+        return INTEGER if isinstance(member.own.kind, Integer) else NUMBER
+    return GROUP if member.is_group else LEVEL
+
+
+def _inverse(mapping: np.ndarray, size: int) -> np.ndarray:
+    inverse = np.full(size, -1, np.int32)
+    inverse[mapping] = np.arange(len(mapping))
+    return inverse
+
+
+def _as_floats(own: Feature) -> np.ndarray:
+    if isinstance(own, NumberFeature):
+        return own.samples
+    return np.array([value if is_number(value) else np.nan for value in own.samples], float)
+
+
+@inline
+def _dummy_code(numbers: np.ndarray, row: int, columns: np.ndarray, first: int, stop: int) -> int:
+    width = stop - first
+    code, n_zeros, n_gaps = width, 0, 0
+    for position in range(width):
+        value = numbers[row, columns[first + position]]
+        n_zeros += value == 0
+        n_gaps += np.isnan(value)
+        if value == 1:
+            code = position
+    if n_gaps == width:
+        return width + 1
+    return code if n_zeros + (code < width) == width else -1
+
+
+@kernel
+def _read(plan: Plan, cells: np.ndarray, numbers: np.ndarray, own: np.ndarray) -> None:
+    """Write each member's own cell, or -1."""
+    for row in range(len(own)):
+        for member in range(len(plan.kind)):
+            first = plan.column_start[member]
+            code, value = cells[row, plan.columns[first]], numbers[row, plan.columns[first]]
+            if plan.kind[member] == GROUP:
+                code = _dummy_code(numbers, row, plan.columns, first, plan.column_start[member + 1])
+            elif plan.kind[member] == INTEGER and (np.floor(value) < value or np.isinf(value)):
+                code = -1
+            own[row, member] = -1 if code < 0 else plan.own_cell[plan.code_start[member] + code]
+
+
+@inline
+def _satisfied(clauses: Clauses, clause: int, points: np.ndarray, row: int) -> bool:
+    for literal in range(clauses.start[clause], clauses.start[clause + 1]):
+        if contains(clauses.literals, literal, points[row, clauses.literals.variable[literal]]):
+            return True
+    return False
+
+
+@kernel
+def _settle(
+    plan: Plan,
+    definitions: Clauses,
+    clauses: Clauses,
+    own: np.ndarray,
+    points: np.ndarray,
+    faults: np.ndarray,
+) -> int:
+    """Write each row's point and first fault, and count the rows that have one."""
+    n_faulty, first_auxiliary = 0, points.shape[1] - len(definitions.rule)
+    for row in range(len(own)):
+        fault = SOUND
+        for member in range(len(plan.kind)):
+            cell, feature = own[row, member], plan.feature[member]
+            if cell >= 0 and plan.leads[member]:
+                points[row, feature] = max(0, plan.feature_cell[plan.own_start[member] + cell])
+            if fault == SOUND and cell != plan.cells[plan.cell_start[member] + points[row, feature]]:
+                fault = member
+        for auxiliary in range(len(definitions.rule)):
+            points[row, first_auxiliary + auxiliary] = _satisfied(definitions, auxiliary, points, row)
+        for clause in range(len(clauses.rule)):
+            if fault == SOUND and not _satisfied(clauses, clause, points, row):
+                fault = len(plan.kind) + clauses.rule[clause]
+        faults[row] = fault
+        n_faulty += fault != SOUND
+    return n_faulty
+
+
+@kernel
+def _move(plan: Plan, points: np.ndarray, grids: np.ndarray, own: np.ndarray, numbers: np.ndarray) -> None:
+    """Move the numbers into the points' cells. ``own`` becomes each member's new cell, or -1 if it stays."""
+    for row in range(len(own)):
+        for member in range(len(plan.kind)):
+            cell = plan.cells[plan.cell_start[member] + points[row, plan.feature[member]]]
+            own[row, member] = -1 if cell == own[row, member] else cell
+            if own[row, member] < 0:
+                continue
+            first, at = plan.column_start[member], plan.own_start[member] + cell
+            if plan.kind[member] == GROUP:
+                width = plan.column_start[member + 1] - first
+                for position in range(width):
+                    value = np.nan if plan.code[at] > width else 1.0 * (plan.code[at] == position)
+                    numbers[row, plan.columns[first + position]] = value
+            else:
+                column = plan.columns[first]
+                grid = WHOLE if plan.kind[member] == INTEGER else grids[column]
+                numbers[row, column] = round_value(
+                    plan.least[at], plan.greatest[at], numbers[row, column], grid
+                )

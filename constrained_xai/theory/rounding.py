@@ -1,0 +1,55 @@
+"""Choose a value in a range that is close to an old one, and that a person would write."""
+
+import numpy as np
+
+from constrained_xai.jit import inline
+
+FLOAT64, FLOAT32, WHOLE = range(3)  # the numbers that a column holds
+
+OVERSHOOT = 0.05  # of the way to the range: how much farther a value may go to be round
+FINEST = 1e-4  # of a value's size: a step finer than this is rounding noise to a reader
+STEP_FROM_ZERO = 1e-3  # where the range starts right beside zero, and sizes say nothing
+TINY = 1e-30
+
+
+@inline
+def round_value(least: float, greatest: float, old: float, grid: int) -> float:
+    """Return a number from ``least`` to ``greatest``: one of the grid, if the range holds any."""
+    if not least < greatest:
+        return least
+    if grid == WHOLE and np.ceil(least) <= greatest:
+        least, greatest = np.ceil(least), np.floor(greatest)
+    elif grid == WHOLE:
+        grid = FLOAT64
+    known = np.isfinite(old)
+    old = old if known else 0.0
+    if least <= old <= greatest:
+        return np.floor(old) if grid == WHOLE else old
+    sign = 1.0 if old < least else -1.0  # mirrored, so that the way is always up
+    near, far = (least, greatest) if old < least else (-greatest, -least)
+    way = near - sign * old
+    slack = OVERSHOOT * way if known else way
+    if grid != WHOLE:
+        slack = max(slack, FINEST * abs(near), STEP_FROM_ZERO * (abs(near) < TINY))
+        if old == np.floor(old) and way > 0.49:  # a count in a column of floats
+            slack = max(slack, np.ceil(near) - near)
+    return sign * _roundest(near, min(far, near + slack), grid) + 0.0
+
+
+@inline
+def _roundest(near: float, far: float, grid: int) -> float:
+    """Return the number with the fewest digits from ``near`` up to ``far``, the first if there are several."""
+    if near <= 0 <= far:
+        return 0.0
+    if not np.isfinite(far):
+        return near
+    top = int(np.floor(np.log10(max(abs(near), abs(far)))))
+    for exponent in range(top, max(top - 17, -1 if grid == WHOLE else -300), -1):
+        scale = 10.0 ** float(abs(exponent))
+        first = np.floor(near / scale if exponent >= 0 else near * scale)
+        for count in (first, first + 1):
+            value = count * scale if exponent >= 0 else count / scale
+            value = np.float64(np.float32(value)) if grid == FLOAT32 else value
+            if near <= value <= far:
+                return value
+    return near

@@ -1,0 +1,192 @@
+"""A model and a theory over features: what every logical query ranges over."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from constrained_xai.errors import TheoryError
+from constrained_xai.model.form import Model
+from constrained_xai.model.sets import CellSets, concatenate, from_masks, from_runs
+from constrained_xai.model.table import Table
+from constrained_xai.theory.clauses import Clauses, Encoder
+from constrained_xai.theory.cnf import clashing_rules
+from constrained_xai.theory.formulas import Atom, Formula, Not, atoms
+from constrained_xai.theory.members import Members
+from constrained_xai.theory.points import Points
+from constrained_xai.theory.types import Integer, Leveled
+from constrained_xai.theory.wording import counted
+
+if TYPE_CHECKING:
+    from constrained_xai.theory.theory import Theory
+
+
+class Space:
+    """The possible cells of each feature, and the clauses that hold between them.
+
+    Variables are the features, then the auxiliary Booleans of the clauses (cell 0 is false, and 1 true).
+    A *point* is a cell for each variable. ``offsets`` numbers the cells of all variables in one row, and
+    ``usual``, ``missing`` and ``unseen`` have a Boolean for each of those.
+    """
+
+    def __init__(
+        self, model: Model, names: Sequence[Hashable], theory: Theory, queries: Sequence[Formula] = ()
+    ) -> None:
+        self.names, self.theory, self._queries = tuple(names), theory, tuple(queries)
+        self._rules = [rule.formula for rule in theory.rules]
+        self._members = Members(model, names, theory, list(atoms(*self._rules, *queries)))
+        self.model, self.features = self._members.model, self._members.features
+
+        encoder = Encoder(self._members.select, len(self.features))
+        for number, formula in enumerate(self._rules):
+            encoder.add(formula, number)
+        self.clauses, self._definitions = encoder.clauses(), encoder.definitions()
+
+        n_auxiliaries = self._definitions.size
+        self.sizes = np.array([feature.size for feature in self.features] + [2] * n_auxiliaries, np.int32)
+        self.offsets = np.r_[0, np.cumsum(self.sizes)].astype(np.int32)
+        self.n_ordered = np.array([own.n_ordered for own in self.features] + [0] * n_auxiliaries, np.int32)
+        self.usual, self.missing, self.unseen = (
+            np.concatenate([*(getattr(own, flag) for own in self.features), np.full(2 * n_auxiliaries, fill)])
+            for flag, fill in (("usual", True), ("missing", False), ("unseen", False))
+        )
+
+    @classmethod
+    def build(cls, model: Model, names: Sequence[Hashable], theory: Theory) -> Space:
+        """Return the space of a model's columns, or refuse a theory that no row can satisfy."""
+        space = cls(model, names, theory)
+        if clash := clashing_rules(space.sizes, space.clauses):
+            raise space._contradiction(clash)
+        return space
+
+    @property
+    def splits(self) -> CellSets:
+        """The model's splits over features, with the same numbers."""
+        return self._members.splits
+
+    @cached_property
+    def conditions(self) -> CellSets:
+        """The distinct tests among the splits, the rules' atoms, and the levels of closed categoricals."""
+        levels = [
+            (number, cell)
+            for number, feature in enumerate(self.features)
+            if isinstance(feature.kind, Leveled) and feature.kind.closed is not False
+            for cell in np.flatnonzero(~(feature.ordered | feature.missing | feature.unseen)).tolist()
+        ]
+        variables, cells = np.array(levels, int).reshape(-1, 2).T
+        tests = from_masks(self._members.select(atom) for atom in atoms(*self._rules))
+        sets = concatenate(
+            [from_runs(variables, np.ones_like(cells), np.c_[cells, cells + 1]), self.splits, tests]
+        )
+        edges, start, sizes = sets.runs.ravel().tolist(), (2 * sets.start).tolist(), self.sizes.tolist()
+        first: dict[tuple[int, ...], int] = {}
+        for index, variable in enumerate(sets.variable.tolist()):
+            # A set and its complement begin and end at the same cells, the two outer ends aside.
+            if inner := [
+                edge for edge in edges[start[index] : start[index + 1]] if 0 < edge < sizes[variable]
+            ]:
+                first.setdefault((variable, *inner), index)
+        return sets.take(np.array([first[key] for key in sorted(first)], int))
+
+    def locate(self, table: Table) -> tuple[np.ndarray, dict[int, str]]:
+        """Return int32 points (rows, variables), and by position a message for each impossible row."""
+        return self._points.locate(table)
+
+    def realise(self, points: np.ndarray, like: Table) -> Table:
+        """Return a row for each point, in the layout and with the index of ``like``.
+
+        A value that is in its cell already stays as it is. Any other becomes a close and round one.
+        """
+        return self._points.realise(points, like)
+
+    def possible(self, point: np.ndarray) -> np.ndarray:
+        """Return a Boolean for each of all cells: is it possible in the explanations of this row?"""
+        possible = self.usual.copy()
+        possible[self.offsets[:-1] + point] = True
+        return possible
+
+    def feature_of(self, name: Hashable) -> int:
+        """Return the number of the feature that is or holds a column or a group, or suggest the nearest."""
+        return self._members.select(Atom(str(name), "missing"))[0]
+
+    def refine(self, *formulas: Formula) -> Space:
+        """Return a space with the same features, in which the formulas' tests are sets of cells."""
+        return Space(self.model, self.names, self.theory, (*self._queries, *formulas))
+
+    def refine_columns(self, additions: Mapping[int, Iterable[Any]]) -> Space:
+        """Return a space with more cuts (``x <= cut``) or levels in the columns at these positions."""
+        return Space(self.model.refine(additions), self.names, self.theory, self._queries)
+
+    def encode(
+        self, formula: Formula, point: np.ndarray, negate: bool = False, first_auxiliary: int | None = None
+    ) -> tuple[Clauses, int]:
+        """Return the clauses of a formula that this space was refined by, and how many auxiliaries they add.
+
+        ``changed`` is measured from ``point``. The clauses' ``rule`` is -1.
+        """
+        first = len(self.sizes) if first_auxiliary is None else first_auxiliary
+        encoder = Encoder(partial(self._members.select, point=point), first)
+        encoder.add(Not(formula) if negate else formula, -1)
+        return encoder.clauses(), encoder.definitions().size
+
+    def left_out(self, point: np.ndarray) -> str:
+        """Name the rows that the model accepts, but that this row's explanations do not range over."""
+        absent = ~self.possible(point)
+        kinds = {
+            "missing values": self.missing,
+            "unseen levels": self.unseen,
+            "values within float32 rounding of a rule's constant": ~self.missing & ~self.unseen,
+        }
+        parts = []
+        for what, cells in kinds.items():
+            if len(
+                numbers := np.unique(
+                    np.searchsorted(self.offsets, np.flatnonzero(absent & cells), "right") - 1
+                )
+            ):
+                everywhere = len(numbers) == len(self.features) > 1
+                parts.append(what if everywhere else f"{what} in {self._some(numbers)}")
+        return "; ".join([*parts, *self._always_left_out])
+
+    @cached_property
+    def _always_left_out(self) -> list[str]:
+        narrowed, groups = [], []
+        for member in self._members.members:
+            axis = self.model.axes[member.own.columns[0]]
+            if member.is_group:
+                groups.append(member.feature)
+            elif member.own.size < np.count_nonzero(~axis.refused) or isinstance(member.own.kind, Integer):
+                narrowed.append(member.feature)
+        counts = {"one-hot group": len(groups), "tie": len(self.theory.ties), "rule": len(self.theory.rules)}
+        broken = " or ".join(counted(count, noun) for noun, count in counts.items() if count)
+        parts = [f"values outside the type of {self._some(sorted(set(narrowed)))}"] if narrowed else []
+        return parts + [f"rows that break {broken}"] * bool(broken)
+
+    def _some(self, numbers: Sequence[int] | np.ndarray) -> str:
+        labels = [self.features[number].label for number in numbers[:4]]
+        return (
+            ", ".join(labels)
+            if len(numbers) <= 4
+            else f"{', '.join(labels[:3])} and {len(numbers) - 3:,} more"
+        )
+
+    @cached_property
+    def _points(self) -> Points:
+        return Points(self._members, self.clauses, self._definitions, self.theory.rules)
+
+    def _contradiction(self, clash: Sequence[int]) -> TheoryError:
+        named = {self._members.select(atom)[0] for number in clash for atom in atoms(self._rules[number])}
+        members = [member for member in self._members.members if member.feature in named]
+        given = [f"{m.own.name} is {m.own.kind}" for m in members if m.own.kind.source != "rules"]
+        given += [str(member.tie) for member in members if member.tie]
+        what = (
+            "this rule. Change or remove it"
+            if len(clash) == 1
+            else "these rules together. Change or remove one"
+        )
+        lines = [f"    {self.theory.rules[number]}" for number in clash]
+        lines += ["given that", *(f"    {fact}" for fact in given)] * bool(given)
+        return TheoryError("\n".join([f"The theory is contradictory: no row satisfies {what}.", *lines]))

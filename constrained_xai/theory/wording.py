@@ -1,0 +1,31 @@
+"""Numbers, levels and lists as people write them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+MOST_LISTED = 8  # items of a list in a summary; conditions are always printed in full
+
+
+def number_text(value: float) -> str:
+    """Return the shortest text that reads back as the number."""
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def level_text(level: Any) -> str:
+    """Return a level bare, or in quotes where it could be taken for several or for none."""
+    if not isinstance(level, str):
+        return number_text(level) if isinstance(level, float) else str(level)
+    bare = level and level == level.strip() and level.isprintable() and not set(level) & set(",{}")
+    return level if bare and level != "missing" else repr(level)
+
+
+def listed(items: Sequence[Any], separator: str = ", ", most: int = MOST_LISTED) -> str:
+    """Return the first few items, and the number of the others."""
+    if len(items) <= most:
+        return separator.join(map(level_text, items))
+    return separator.join([*map(level_text, items[: most - 1]), f"... {len(items) - most + 1:,} more"])
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 rule" or "2 rules"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
