@@ -1,21 +1,27 @@
 """Ways in which several frameworks read a number: as a category code, or as a stand-in for another value."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
+from constrained_xai.model.axes import NumberAxis
 from constrained_xai.model.form import Model
 
 
-def read_as(model: Model, low: float, high: float, value: float) -> Model:
-    """Return the model that reads each ``low < x <= high`` as ``value``, in every column that it splits on."""
+def read_as(model: Model, low: Any, high: Any, value: float, columns: Sequence[int]) -> Model:
+    """Return the model that reads each ``low < x <= high`` in these columns as ``value``."""
+    if not len(columns):
+        return model
     axes, old_cells = list(model.axes), [np.arange(axis.size) for axis in model.axes]
-    for column in np.unique(model.splits.variable):
-        old = model.axes[column]
-        new, cells = old.refine([high] if low == -np.inf else [low, high])
-        cells[0 if low == -np.inf else new.locate(low) + 1 : new.locate(high) + 1] = old.locate(value)
-        axes[column], old_cells[column] = new, cells
+    for column in columns:
+        old = cast(NumberAxis, axes[column])
+        outside = old.cuts[(old.cuts < low) | (old.cuts > high)]
+        cuts = np.union1d(outside, [end for end in (low, high) if np.isfinite(end)])
+        tops = np.r_[cuts, np.inf, np.nan]
+        cells = old.locate(np.where((tops > low) & (tops <= high), value, tops))
+        axes[column], old_cells[column] = replace(old, cuts=cuts, refused=old.refused[cells]), cells
     return model.over(axes, range(len(axes)), old_cells)
 
 

@@ -1,6 +1,7 @@
 """Saved models are told apart by their content, and whatever is wrong with one becomes our own error."""
 
 import json
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,14 @@ def opening(model: Any) -> bytes:
         return b""
     with model.open("rb") as file:
         return trimmed(file.read(4096))
+
+
+def first_key(model: Any, *keys: str) -> str | None:
+    """Return which of these keys comes first in a JSON or UBJSON file, if it is one and has any."""
+    if not opening(model).startswith(b"{"):
+        return None
+    found = re.search("|".join(keys).encode(), model.read_bytes())
+    return found[0].decode() if found else None
 
 
 def trimmed(data: bytes) -> bytes:

@@ -1,12 +1,14 @@
 """Hand frames to a framework in the form that it reads fastest, and that means the same."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from constrained_xai.errors import InputError
 from constrained_xai.model.sources import comes_from
+from constrained_xai.model.table import Layout
 
 
 def is_plain(model: Any, package: str) -> bool:
@@ -19,7 +21,12 @@ def as_pandas(X: Any) -> Any:
     """Convert a polars frame, and leave any other rows as they are."""
     if not comes_from(X, "polars"):
         return X
-    return pd.DataFrame({values.name: values.to_numpy() for values in X.get_columns()})
+
+    def convert(values: Any) -> Any:
+        levels = getattr(values.dtype, "categories", None) if type(values.dtype).__name__ == "Enum" else None
+        return values.to_numpy() if levels is None else pd.Categorical(values.to_numpy(), levels.to_list())
+
+    return pd.DataFrame({values.name: convert(values) for values in X.get_columns()})
 
 
 def numbers(X: pd.DataFrame | np.ndarray) -> np.ndarray:
@@ -31,10 +38,25 @@ def numbers(X: pd.DataFrame | np.ndarray) -> np.ndarray:
         return np.where(pd.isna(values), np.nan, values).astype(np.float64)
 
 
-def text_columns(X: Any) -> list[int]:
-    """Return the columns whose dtype is not one of numbers."""
-    dtypes = X.dtypes.tolist() if isinstance(X, pd.DataFrame) else [X.dtype] * X.shape[1]
-    return [column for column, dtype in enumerate(dtypes) if dtype.kind not in "biuf"]
+def dtypes(X: pd.DataFrame | np.ndarray) -> list[Any]:
+    return X.dtypes.tolist() if isinstance(X, pd.DataFrame) else [X.dtype] * X.shape[1]
+
+
+def check_codes(
+    layout: Layout, categories: Mapping[int, pd.CategoricalDtype], matched: Container[int]
+) -> None:
+    """Numbers in a categorical column are read as codes. Refuse them where they could as well be levels."""
+    for column, dtype in categories.items():
+        levels = dtype.categories
+        if (
+            column not in matched
+            and levels.dtype.kind in "iuf"
+            and levels.tolist() != list(range(len(levels)))
+        ):
+            raise InputError(
+                f"The model was fitted with {layout.names[column]!r} as a category whose levels are numbers, and "
+                "would read plain numbers there as positions among them. Convert it with astype('category')."
+            )
 
 
 def coded(X: Any, levels: Mapping[int, Sequence[Any]]) -> Any:

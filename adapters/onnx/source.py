@@ -138,7 +138,7 @@ class OnnxSource(Source):
         if not X.shape[0]:
             return [np.empty((0, self.model.n_scores + self.labelled), np.float32)] * 2
         if self.codes:
-            text = frames.text_columns(X)
+            text = {column for column, dtype in enumerate(frames.dtypes(X)) if dtype.kind not in "biuf"}
             X = frames.coded(X, {column: levels for column, levels in self.codes.items() if column in text})
         return [output.reshape(X.shape[0], -1) for output in self.program(feed(X, self.inputs))]
 

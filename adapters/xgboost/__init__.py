@@ -4,12 +4,12 @@ from typing import Any
 
 from constrained_xai.errors import import_extra
 from constrained_xai.model.sources import Source, comes_from
-from constrained_xai_adapters.files import opening
+from constrained_xai_adapters.files import first_key
 
 
 def load(model: Any) -> Source | None:
     """Return the source of an XGBoost model, or None for any other."""
-    saved = opening(model).startswith(b"{") and b"learner" in model.read_bytes()
+    saved = first_key(model, "learner", "features_info") == "learner"
     if not (saved or comes_from(model, "xgboost")):
         return None
     xgboost = import_extra("xgboost", "xgboost")

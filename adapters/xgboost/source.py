@@ -82,7 +82,8 @@ class XGBoostSource(Source):
         if missing is None or np.isnan(missing):
             return model
         marker = np.float32(missing)
-        return read_as(model, float(cast_below(marker)), float(cast_at_most(marker)), np.nan)
+        used = np.unique(model.splits.variable).tolist()
+        return read_as(model, cast_below(marker), cast_at_most(marker), np.nan, used)
 
     def variant(self, layout: Layout) -> Hashable:
         return self._levels(layout.dtypes)
@@ -98,8 +99,10 @@ class XGBoostSource(Source):
         )
 
     def read(self, layout: Layout) -> Model:
+        levels = dict(self._levels(layout.dtypes))
+        frames.check_codes(layout, self.dtypes, levels)
         # XGBoost raises on an unseen level, or in older releases mistakes it for its neighbour.
-        return with_codes(self.model, dict(self._levels(layout.dtypes)), unseen=None)
+        return with_codes(self.model, levels, unseen=None)
 
     def predict(self, X: Any, head: int = 0) -> np.ndarray:
         if self.objective == "multi:softprob" and (self.estimator is None or self.model.n_scores == 2):

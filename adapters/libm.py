@@ -1,0 +1,34 @@
+"""The C library's own functions, which native frameworks call. NumPy's can differ in the last bit."""
+
+import math
+
+import numpy as np
+
+from constrained_xai.jit import kernel
+
+
+def exp(values: np.ndarray) -> np.ndarray:
+    return _applied(np.array(values, np.float64).ravel(), False).reshape(values.shape)
+
+
+def softplus(values: np.ndarray) -> np.ndarray:
+    """Return ``log1p(exp(values))``."""
+    return _applied(np.array(values, np.float64).ravel(), True).reshape(values.shape)
+
+
+def sigmoid(values: np.ndarray) -> np.ndarray:
+    return 1 / (1 + exp(-values))
+
+
+def sigmoid_pair(scores: np.ndarray) -> np.ndarray:
+    """The probabilities of two classes from the margin of the second."""
+    second = sigmoid(scores)
+    return np.hstack([1 - second, second])
+
+
+@kernel
+def _applied(values: np.ndarray, softplus: bool) -> np.ndarray:
+    for index in range(len(values)):
+        power = math.exp(values[index])
+        values[index] = math.log1p(power) if softplus else power
+    return values
