@@ -1,0 +1,253 @@
+"""SHAP values for the user's rows, in shap's shapes. The games compute; this reads, batches and checks."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Iterable, Mapping
+from math import ceil
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from constrained_xai.batches import Runner
+from constrained_xai.model.deployment import Deployment
+from constrained_xai.model.form import Model
+from constrained_xai.model.table import Layout, Table
+from constrained_xai.shapley.explanation import background_of, to_explanation
+from constrained_xai.shapley.games import Game
+from constrained_xai.shapley.outputs import output_names, read_targets
+from constrained_xai.shapley.players import Players
+from constrained_xai.shapley.setting import Setting, locate
+
+if TYPE_CHECKING:
+    import shap
+
+    from constrained_xai.theory.assumptions import Assumptions
+
+__all__ = ["Attributions", "background_of"]
+
+PART_BYTES = 32 << 20  # of the arrays for the rows that one worker has in hand
+SLOW_SECONDS = 60.0  # a longer job is announced when it starts
+TOLERANCE = 1e-9  # of additivity, relative to the largest output; rounding errors are near 1e-15
+
+
+class Job(NamedTuple):
+    """All that a worker needs beside its rows."""
+
+    model: Model
+    game: Game
+    interactions: bool
+    check_additivity: bool
+
+
+class Part(NamedTuple):
+    table: Table
+    first: int  # its position in the batch
+    y: np.ndarray | None
+
+
+class Answer(NamedTuple):
+    values: np.ndarray  # (rows, players[, players], outputs)
+    base_values: np.ndarray  # (outputs,) or (rows, outputs)
+    players: Players
+    order: np.ndarray | slice  # in which the values list the players
+    table: Table
+    single: bool
+
+
+class Attributions:
+    """Exact SHAP values of one deployed model under one game.
+
+    Parameters
+    ----------
+    deployment, assumptions, runner
+        The model with its background, the theory that gives groups and domains, and how to run batches.
+    model_output : {"raw", "probability", "predict_proba", "log_loss", "label"}
+        What is explained.
+    feature_perturbation : {"auto", "tree_path_dependent", "interventional", "product", "uniform"}
+        Where an absent feature's value comes from. "auto" is "interventional" with data, else
+        "tree_path_dependent".
+    """
+
+    def __init__(
+        self,
+        deployment: Deployment,
+        assumptions: Assumptions,
+        runner: Runner,
+        *,
+        model_output: str = "raw",
+        feature_perturbation: str = "auto",
+    ) -> None:
+        self._deployment, self._assumptions, self._runner = deployment, assumptions, runner
+        self._setting = Setting.create(deployment, assumptions, model_output, feature_perturbation)
+        self._games: dict[Hashable, Game] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_games": {}}  # larger than the model, and quickly made again
+
+    @property
+    def feature_perturbation(self) -> str:
+        """The game in force, with "auto" resolved."""
+        return self._setting.feature_perturbation
+
+    @property
+    def model_output(self) -> str:
+        """What is explained."""
+        return self._setting.model_output
+
+    @property
+    def expected_value(self) -> Any:
+        """The output when no feature is known: a number, or one an output. For a loss, a function of the label."""
+        if self.model_output == "log_loss":
+            return self._expected_loss
+        return _without_lone_output(self._game(self._deployment.layout).expected(None).copy())[()]
+
+    def values(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        tree_limit: int | None = None,
+        check_additivity: bool = True,
+        grouped: bool = False,
+    ) -> np.ndarray:
+        """Return (rows, features[, outputs]), without the first axis for a single row."""
+        return _shaped(self._answer(X, y, False, check_additivity, grouped, tree_limit))
+
+    def interaction_values(
+        self, X: Any, y: Any = None, *, tree_limit: int | None = None, grouped: bool = False
+    ) -> np.ndarray:
+        """Return (rows, features, features[, outputs]). Each line of a matrix adds up to a SHAP value."""
+        return _shaped(self._answer(X, y, True, True, grouped, tree_limit))
+
+    def explanation(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        interactions: bool = False,
+        check_additivity: bool = True,
+        grouped: bool = False,
+    ) -> shap.Explanation:
+        """Return the values together with base values, data and names, as shap's plots take them."""
+        start = perf_counter()
+        values, base, players, order, table, single = self._answer(
+            X, y, interactions, check_additivity, grouped, None
+        )
+        n_outputs = values.shape[-1]
+        explanation = to_explanation(
+            _without_lone_output(values),
+            _without_lone_output(np.broadcast_to(base, (len(table), n_outputs)).copy()),
+            players.shown(table)[:, order],
+            np.array([str(name) for name in players.names], object)[order].tolist(),
+            output_names=output_names(self._deployment.model(table.layout), n_outputs),
+            single=single,
+        )
+        explanation.compute_time = perf_counter() - start
+        return explanation
+
+    def _answer(
+        self,
+        X: Any,
+        y: Any,
+        interactions: bool,
+        check_additivity: bool,
+        grouped: bool,
+        tree_limit: int | None,
+    ) -> Answer:
+        table, single = self._deployment.reader.read(X)
+        layout, model = table.layout, self._deployment.model(table.layout)
+        y = read_targets(model.heads[0], y, len(table)) if self.model_output == "log_loss" else None
+        game = self._game(layout, grouped, tree_limit)
+        players = self._players(layout, grouped)
+        order = self._order(X, players)
+        values = np.empty((len(table), *[game.n_players] * (1 + interactions), game.n_outputs))
+        for rows, part in self._run(
+            Job(model, game, interactions, check_additivity), table, y, values[:1].nbytes
+        ):
+            values[rows] = part[:, order][:, :, order] if interactions else part[:, order]
+        return Answer(values, game.expected(y), players, order, table, single)
+
+    def _run(
+        self, job: Job, table: Table, y: np.ndarray | None, row_bytes: int
+    ) -> Iterable[tuple[slice, np.ndarray]]:
+        n_rows = len(table)
+        if not n_rows:
+            return ()
+        workers = 1 if n_rows == 1 else joblib.effective_n_jobs(self._runner.n_jobs)
+        fitting = max(1, PART_BYTES // (row_bytes + 16 * len(table.layout.names)))
+        step = min(n_rows, fitting, job.game.part_rows(ceil(n_rows / workers)))
+        self._announce(job.game.seconds(step, job.interactions) * n_rows / step / workers, n_rows)
+
+        def take(rows: slice) -> Part:
+            return Part(
+                table if step == n_rows else table.take(rows), rows.start, None if y is None else y[rows]
+            )
+
+        return self._runner.map(_solve, job, take, n_rows, label="SHAP values", least=step, most=step)
+
+    def _announce(self, seconds: float, n_rows: int) -> None:
+        if seconds <= SLOW_SECONDS:
+            return
+        choices = ["fewer rows", "n_jobs=-1"]
+        if self.feature_perturbation == "interventional":
+            other = "feature_perturbation='tree_path_dependent' or 'product', on the raw output"
+            choices = ["a smaller background, such as data=shap.sample(data, 100)", other, *choices]
+        warnings.warn(
+            f"SHAP values for {n_rows:,} rows will take about {max(1, round(seconds / 60)):,} min. "
+            f"Faster choices: {'; '.join(choices)}.",
+            stacklevel=6,
+        )
+
+    def _game(self, layout: Layout, grouped: bool = False, tree_limit: int | None = None) -> Game:
+        if tree_limit is not None:  # not kept: a loop over limits would keep a copy of the model for each
+            return self._setting.game(layout, self._players(layout, grouped), tree_limit)
+        by_theory = grouped or self.feature_perturbation == "uniform"
+        key = (layout, grouped) if by_theory else self._deployment.model(layout)
+        if key not in self._games:
+            self._games[key] = self._setting.game(layout, self._players(layout, grouped), None)
+        return self._games[key]
+
+    def _players(self, layout: Layout, grouped: bool) -> Players:
+        return Players(
+            self._deployment.names(layout), self._assumptions.space(layout).features if grouped else None
+        )
+
+    def _order(self, X: Any, players: Players) -> np.ndarray | slice:
+        """Follow the order of X's columns, since a bare array of values is read beside them."""
+        reader = self._deployment.reader
+        labels = X.keys() if isinstance(X, pd.Series | Mapping) else getattr(X, "columns", ())
+        given = tuple(labels.tolist() if isinstance(labels, pd.Index) else labels)
+        return slice(None) if given in ((), reader.labels) else players.order(reader._order(given))
+
+    def _expected_loss(self, y: Any) -> Any:
+        layout = self._deployment.layout
+        targets = read_targets(self._deployment.model(layout).heads[0], y, np.size(y))
+        return self._game(layout).expected(targets).reshape(np.shape(y))[()]
+
+
+def _solve(job: Job, part: Part) -> np.ndarray:
+    cells = locate(job.model, part.table, "X", part.first)
+    values = job.game.values(cells, part.y, job.interactions)
+    if job.check_additivity:
+        sums = values.sum(axis=tuple(range(1, values.ndim - 1))) + job.game.expected(part.y)
+        outputs = job.game.outputs(cells, part.y)
+        scale = job.game.magnitude + np.abs(outputs) + np.abs(job.game.expected(part.y))
+        if not (close := np.abs(sums - outputs) <= TOLERANCE * scale).all():
+            row = int(np.argmin(close.all(axis=1)))
+            raise ArithmeticError(
+                f"The SHAP values of the row at position {part.first + row} add up to {sums[row]}, but the model "
+                f"gives {outputs[row]}. Please report this. check_additivity=False returns them regardless."
+            )
+    return values
+
+
+def _without_lone_output(array: np.ndarray) -> np.ndarray:
+    return array[..., 0] if array.shape[-1] == 1 else array
+
+
+def _shaped(answer: Answer) -> np.ndarray:
+    return _without_lone_output(answer.values[0] if answer.single else answer.values)

@@ -1,0 +1,74 @@
+"""To and from shap's own objects. Nothing else imports shap, which takes seconds."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from constrained_xai.errors import InputError
+from constrained_xai.model.sources import comes_from
+
+if TYPE_CHECKING:
+    import shap
+
+
+def background_of(data: Any) -> Any:
+    """Return the rows of a shap masker or of ``shap.kmeans``, and anything else as it is.
+
+    Examples
+    --------
+    >>> import shap
+    >>> background_of(shap.maskers.Independent(np.ones((500, 3)), max_samples=200)).shape
+    (200, 3)
+    """
+    if not comes_from(data, "shap"):
+        return data
+    rows = getattr(data, "data", None)
+    if (
+        type(data).__name__ not in ("Independent", "Tabular", "DenseData")
+        or getattr(data, "clustering", None) is not None
+    ):
+        raise InputError(
+            f"data is shap's {type(data).__name__}, which does not describe a plain background. "
+            "Pass the rows themselves, or shap.maskers.Independent(rows)."
+        )
+    names = getattr(data, "feature_names", None)
+    return rows if names is None else pd.DataFrame(rows, columns=names).infer_objects()
+
+
+def to_explanation(
+    values: np.ndarray,
+    base_values: np.ndarray,
+    shown: np.ndarray,
+    names: Sequence[Hashable],
+    *,
+    output_names: Sequence[str] | None = None,
+    single: bool = False,
+) -> shap.Explanation:
+    """Wrap values of a batch so that every plot takes them; ``single`` drops the axis of the rows.
+
+    ``shown`` holds the rows' own values, as floats or objects. Plots need numbers for their colours and axes,
+    so a column of text gets its codes in ``data`` and keeps its text in ``display_data``.
+    """
+    import shap
+
+    data, display = shown, None
+    if shown.dtype == object:
+        data, display = np.empty(shown.shape), np.where(pd.isna(shown), np.nan, shown)
+        for column, own in enumerate(display.T):
+            data[:, column] = _as_numbers(own)
+    labels = {"feature_names": [str(name) for name in names], "output_names": output_names}
+    if single and values.ndim == 2:  # slicing an Explanation takes longer than the values did
+        shown_row = None if display is None else display[0]
+        return shap.Explanation(values[0], base_values[0], data[0], shown_row, **labels)
+    explanation = shap.Explanation(values, base_values, data, display, **labels)
+    return explanation[0] if single else explanation
+
+
+def _as_numbers(values: np.ndarray) -> np.ndarray:
+    if pd.api.types.infer_dtype(values) in ("floating", "integer", "mixed-integer-float", "boolean", "empty"):
+        return values.astype(float)
+    return np.where(pd.isna(values), np.nan, np.unique(values.astype(str), return_inverse=True)[1])

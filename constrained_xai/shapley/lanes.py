@@ -1,0 +1,109 @@
+"""Four float64 numbers that a kernel handles as one, in a vector register.
+
+Numba vectorises long loops, but not four numbers that are looked up together in a table. LLVM turns this
+type into whatever vector instructions the processor has. Lanes add, subtract, multiply and divide with each
+other and with plain numbers. They are kept in C-ordered float64 arrays whose last axis has ``WIDTH`` entries.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 4
+
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_POSITION = ir.IntType(32)
+
+
+class Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+LANES = Lanes()
+register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """Return ``array[index]``, for a tuple of indices that are in bounds and not negative."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=8, typ=_VECTOR)
+
+    return LANES(array, index), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Set ``array[index]`` to lanes, or to one number in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = _as_lanes(context, builder, arguments[2], value)
+        builder.store(lanes, _address(context, builder, signature, arguments), align=8)
+
+    return types.void(array, index, value), generate
+
+
+@intrinsic
+def spread(typing: Any, number: Any) -> Any:
+    """Return lanes that all hold one number."""
+    return LANES(number), lambda context, builder, _, arguments: _as_lanes(
+        context, builder, *arguments, number
+    )
+
+
+@intrinsic
+def total(typing: Any, lanes: Any) -> Any:
+    """Return the sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b, c, d = (builder.extract_element(arguments[0], _POSITION(lane)) for lane in range(WIDTH))
+        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+
+    return types.float64(lanes), generate
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind, index_kinds = signature.args[:2]
+    assert (kind.dtype, kind.layout, kind.ndim) == (types.float64, "C", len(index_kinds) + 1)
+    array = context.make_array(kind)(context, builder, arguments[0])
+    offset = context.get_constant(types.intp, 0)
+    for axis, index_kind in enumerate(index_kinds):
+        index = context.cast(builder, builder.extract_value(arguments[1], axis), index_kind, types.intp)
+        offset = builder.add(builder.mul(offset, builder.extract_value(array.shape, axis)), index)
+    first = builder.gep(array.data, [builder.mul(offset, context.get_constant(types.intp, WIDTH))])
+    return builder.bitcast(first, _VECTOR.as_pointer())
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if kind == LANES:
+        return value
+    number, lanes = context.cast(builder, value, kind, types.float64), _VECTOR(ir.Undefined)
+    for lane in range(WIDTH):
+        lanes = builder.insert_element(lanes, number, _POSITION(lane))
+    return lanes
+
+
+def _define(operation: Any, instruction: str) -> None:
+    @lower_builtin(operation, Lanes, Lanes)
+    @lower_builtin(operation, Lanes, types.Number)
+    @lower_builtin(operation, types.Number, Lanes)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right = (
+            _as_lanes(context, builder, *pair) for pair in zip(arguments, signature.args, strict=True)
+        )
+        return getattr(builder, instruction)(left, right, flags=["contract"])
+
+    @type_callable(operation)
+    def infer(typing: Any) -> Any:
+        return lambda left, right: LANES if LANES in (left, right) else None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

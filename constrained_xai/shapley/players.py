@@ -1,0 +1,55 @@
+"""Who shares the prediction: the columns of X, or the theory's features, some of which span several columns."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from constrained_xai.model.table import Table
+
+if TYPE_CHECKING:
+    from constrained_xai.theory.features import Feature
+
+
+@dataclass(frozen=True)
+class Players:
+    """The columns with these names, or where ``features`` is given, those."""
+
+    column_names: Sequence[Hashable]
+    features: Sequence[Feature] | None = None
+
+    @property
+    def names(self) -> Sequence[Hashable]:
+        return self.column_names if self.features is None else [own.name for own in self.features]
+
+    @property
+    def columns(self) -> list[tuple[int, ...]]:
+        """The columns of each player."""
+        if self.features is None:
+            return [(column,) for column in range(len(self.column_names))]
+        return [own.columns for own in self.features]
+
+    @property
+    def of_columns(self) -> np.ndarray:
+        """The player of each column."""
+        owners = np.empty(len(self.column_names), np.int64)
+        for player, own in enumerate(self.columns):
+            owners[list(own)] = player
+        return owners
+
+    def order(self, positions: Sequence[int]) -> np.ndarray:
+        """Sort the players by their first column, given where each column stands."""
+        return np.argsort([min(positions[column] for column in own) for own in self.columns])
+
+    def shown(self, table: Table) -> np.ndarray:
+        """Return a new array of each player's value in each row: floats, or objects if any is text."""
+        if self.features is None and not table.layout.text_columns:
+            return table.numbers.copy()
+        if self.features is None:
+            values = [table.values(column) for column in range(len(self.column_names))]
+        else:
+            values = [own.values(table) for own in self.features]
+        return np.stack(values, axis=1)

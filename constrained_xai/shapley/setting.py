@@ -1,0 +1,131 @@
+"""From the user's options to a game."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from constrained_xai.errors import InputError, suggestion
+from constrained_xai.model.deployment import Deployment
+from constrained_xai.model.form import Model
+from constrained_xai.model.table import Layout, Table
+from constrained_xai.model.trees import Trees
+from constrained_xai.shapley.forks import Forks, list_forks
+from constrained_xai.shapley.games import BackgroundGame, DescentGame, Game
+from constrained_xai.shapley.marginals import observed_marginals, uniform_marginals
+from constrained_xai.shapley.outputs import (
+    MODEL_OUTPUTS,
+    RescaledGame,
+    check_output,
+    is_rescaled,
+    label_model,
+)
+from constrained_xai.shapley.players import Players
+from constrained_xai.shapley.shares import count_cover, shares_of_cover, shares_of_marginals
+
+if TYPE_CHECKING:
+    from constrained_xai.theory.assumptions import Assumptions
+
+GAMES = ("auto", "tree_path_dependent", "interventional", "product", "uniform")
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A game and an output that are known to suit the model."""
+
+    deployment: Deployment
+    assumptions: Assumptions
+    model_output: str
+    feature_perturbation: str
+
+    @classmethod
+    def create(
+        cls, deployment: Deployment, assumptions: Assumptions, model_output: str, game: str
+    ) -> Setting:
+        """Check the options, without any work on the background."""
+        _check_choice("model_output", model_output, MODEL_OUTPUTS)
+        _check_choice("feature_perturbation", game, GAMES)
+        if game == "auto":
+            game = "tree_path_dependent" if deployment.data is None else "interventional"
+        if game in ("interventional", "product") and deployment.data is None:
+            raise InputError(
+                f"feature_perturbation={game!r} needs a background. Pass one with Explainer(model, data), "
+                "or use 'tree_path_dependent'."
+            )
+        model = deployment.model(deployment.layout)
+        check_output(model, model_output)
+        if is_rescaled(model, model_output) and game != "interventional":
+            raise InputError(
+                f"model_output={model_output!r} rescales the margin against each row of a background. Pass "
+                "data, with feature_perturbation='interventional', or use model_output='raw'."
+            )
+        return cls(deployment, assumptions, model_output, game)
+
+    def game(self, layout: Layout, players: Players, tree_limit: int | None) -> Game:
+        """Set up the game for rows of one layout."""
+        model = _limited(self.deployment.model(layout), tree_limit)
+        if self.model_output == "label":
+            model = label_model(model)
+        forks, n_players = list_forks(model.trees, model.splits, players.of_columns), len(players.names)
+        if is_rescaled(model, self.model_output):
+            return RescaledGame(model, forks, n_players, self._background(model), self.model_output)
+        if self.feature_perturbation == "interventional":
+            return BackgroundGame(model, forks, n_players, self._background(model))
+        return DescentGame(model, forks, n_players, self._shares(model, forks, layout, players))
+
+    def _shares(self, model: Model, forks: Forks, layout: Layout, players: Players) -> np.ndarray:
+        if self.feature_perturbation == "uniform":
+            return shares_of_marginals(forks, *uniform_marginals(self.assumptions.space(layout), players))
+        if self.feature_perturbation == "product":
+            return shares_of_marginals(forks, *observed_marginals(model, self._background(model), players))
+        if self.deployment.data is not None:  # as in shap, data takes the place of the training weights
+            return shares_of_cover(forks, count_cover(model, self._background(model)))
+        if model.cover is None:
+            raise InputError(
+                f"{self.deployment.source.name} does not record how many training rows reached each node, so "
+                "SHAP values need rows to count. Pass some with Explainer(model, data)."
+            )
+        return shares_of_cover(forks, model.cover)
+
+    def _background(self, model: Model) -> np.ndarray:
+        assert self.deployment.data is not None
+        return np.concatenate(
+            [locate(model, part, "data", rows.start) for rows, part in self.deployment.data.chunks()]
+        )
+
+
+def locate(model: Model, table: Table, owner: str, first: int) -> np.ndarray:
+    """Return the cells of rows that start at position ``first`` of ``owner``, or raise for one that is refused."""
+    cells = model.locate(table)
+    for row, message in model.refusals(table, cells).items():
+        name = table.index[row] if table.layout.container == "pandas" else first + row
+        raise InputError(f"In row {name} of {owner}, {message}. Fill it in, or leave the row out.")
+    return cells
+
+
+def _check_choice(option: str, value: Any, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise InputError(f"{option} must be one of {listed}; got {value!r}.{suggestion(value, choices)}")
+
+
+def _limited(model: Model, tree_limit: Any) -> Model:
+    """Keep the first rounds of boosting, or the first trees of a forest with their weights unchanged."""
+    if tree_limit is None:
+        return model
+    if not isinstance(tree_limit, Integral) or not (int(tree_limit) > 0 or tree_limit == -1):
+        raise InputError(
+            f"tree_limit must be a positive whole number, or None for all trees; got {tree_limit!r}."
+        )
+    root, split, right, value, first_score = model.trees
+    n_trees = (
+        min(len(first_score), int(tree_limit) * model.trees_per_round)
+        if tree_limit != -1
+        else len(first_score)
+    )
+    stop = root[n_trees]
+    trees = Trees(root[: n_trees + 1], split[:stop], right[:stop], value[:stop], first_score[:n_trees])
+    return replace(model, trees=trees, cover=None if model.cover is None else model.cover[:stop])
