@@ -23,6 +23,7 @@ from constrained_xai.model.probing.prober import plain_row, transform_plain_row
 from constrained_xai.model.sources import Source, load_source
 from constrained_xai.model.table import Layout, Table
 from constrained_xai_adapters.sklearn.estimators import require_plain
+from constrained_xai_adapters.sklearn.shortcuts import as_numbers, numbers_only
 from constrained_xai_adapters.sklearn.steps import SCALERS, Change, Wiring
 from constrained_xai_adapters.sklearn.tracing import LateMarks, Trace, Tracer, does_nothing, run
 
@@ -96,9 +97,12 @@ class PipelineSource(Source):
             )
         inner = self.inner.read(given)
         tracer.note(_wiring_of(inner), self.traces, self.steps)
+        tracer.settle_flags(self.traces, layout.text_columns)
         sources, landmarks = [trace.source for trace in self.traces], self._landmarks(tracer, layout)
+        levels = tracer.levels()
+        shortcut = numbers_only(self.steps, layout, levels, self.inner.absent)
         return look_through(
-            inner, self._inner_rows, layout, sources, tracer.levels(), landmarks, tracer.routes()
+            inner, self._inner_rows, layout, sources, levels, landmarks, tracer.routes(), shortcut
         )
 
     def predict(self, X: Any, head: int = 0) -> np.ndarray:
@@ -133,9 +137,7 @@ def _flattened(pipeline: Pipeline) -> Iterator[Any]:
 
 
 def _marked_columns(late: LateMarks, table: Table) -> Table:
-    rows = run(late.path, table.native)
-    numbers = np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows, np.float64)
-    return Table(numbers, Layout("array", tuple(late.sources), (numbers.dtype,) * len(late.sources)))
+    return as_numbers(run(late.path, table.native))
 
 
 def _wiring_of(model: Model) -> Wiring:

@@ -23,6 +23,7 @@ class Change(IntEnum):
     KEPT = 0  # the same values, though gaps may be filled
     MAPPED = 1  # monotone between landmarks
     CODED = 2  # constant on each level, or between landmarks
+    FLAGGED = 3  # says only whether there is a gap
 
 
 @dataclass(frozen=True)
@@ -112,11 +113,12 @@ def _imputer(step: Any, width: int) -> Wiring:
 
 
 def _indicator(step: Any, width: int) -> Wiring:
-    return Wiring([(column, Change.CODED) for column in step.features_], sentinel=step.missing_values)
+    return Wiring([(column, Change.FLAGGED) for column in step.features_], sentinel=step.missing_values)
 
 
 def _selector(step: Any, width: int) -> Wiring:
-    return Wiring([(column, Change.KEPT) for column in step.get_support(indices=True)])
+    outputs = [(column, Change.KEPT) for column in step.get_support(indices=True)]
+    return Wiring(outputs, landmarks=dict.fromkeys(range(width), ()))
 
 
 def _coded(counts: Sequence[int]) -> list[tuple[int, Change]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -78,6 +78,12 @@ class Tracer:
         if late:
             sources = [traces[column].source for column in late]
             self.late_marks.append(LateMarks((*path, Select(list(late))), sources, list(late.values())))
+
+    def settle_flags(self, traces: list[Trace], text_columns: Container[int]) -> None:
+        """A column of which only the gaps count is one of levels or of numbers, as its dtype says."""
+        for source, change in traces:
+            if change is Change.FLAGGED and source not in self._levels and source not in self._landmarks:
+                (self._levels if source in text_columns else self._landmarks)[source] = []
 
     def levels(self) -> dict[int, list[Any]]:
         """Return the raw columns of levels. One that is also read as a number is one only if it must be."""

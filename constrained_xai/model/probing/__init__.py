@@ -8,6 +8,7 @@ by searching for the two neighbouring numbers between which the model's cell cha
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,9 +21,17 @@ from constrained_xai.model.probing.grids import Grid
 from constrained_xai.model.probing.prober import Outcome, Prober, Transform
 from constrained_xai.model.table import Layout
 
-__all__ = ["look_through", "raw_landmarks"]
+__all__ = ["Shortcut", "look_through", "raw_landmarks"]
 
 _NONE, _UNSEEN, _NAN = -3, -2, -1  # the values that are tried after a column's levels
+
+
+class Shortcut(NamedTuple):
+    """A transform that ignores the raw columns of levels, and gives only the inner columns ``outputs``."""
+
+    transform: Transform
+    layout: Layout  # the columns of levels may have any dtype that holds NaN
+    outputs: Sequence[int]
 
 
 def look_through(
@@ -33,6 +42,7 @@ def look_through(
     levels: Mapping[int, Sequence],
     landmarks: Mapping[int, Sequence[float]],
     routes: Mapping[int, Hashable] | None = None,
+    shortcut: Shortcut | None = None,
 ) -> Model:
     """Return the form of ``inner(transform(rows))`` over the raw columns.
 
@@ -54,16 +64,31 @@ def look_through(
     routes : mapping, optional
         A key for each raw column. Columns with equal keys are promised to refuse the same values, which
         saves asking about each.
+    shortcut : Shortcut, optional
+        A cheaper transform for the columns of numbers, which take nearly all the calls.
     """
     used = np.zeros(len(inner.axes), bool)
     used[inner.splits.variable] = True
-    prober = Prober(inner.axes, used, transform, layout, sources, levels, landmarks, routes or {})
     axes: list[Axis] = [LevelAxis.uncut()] * len(layout.names)
     old_cells = [np.empty(0, np.int32)] * len(inner.axes)
-    for column, (axis, cells) in (_level_axes(prober) | _number_axes(prober)).items():
-        axes[column] = axis
-        for output, own in zip(prober.watched[column], cells.T, strict=True):
-            old_cells[output] = own
+    whole = Shortcut(transform, layout, range(len(sources)))
+    for find_axes, way in ((_level_axes, whole), (_number_axes, shortcut or whole)):
+        outputs = list(way.outputs)
+        fillers = levels if way is whole else dict.fromkeys(levels, ())
+        prober = Prober(
+            [inner.axes[output] for output in outputs],
+            used[outputs],
+            way.transform,
+            way.layout,
+            [sources[output] for output in outputs],
+            fillers,
+            landmarks,
+            routes or {},
+        )
+        for column, (axis, cells) in find_axes(prober).items():
+            axes[column] = axis
+            for position, own in zip(prober.watched[column], cells.T, strict=True):
+                old_cells[outputs[position]] = own
     return inner.over(axes, sources, old_cells)
 
 

@@ -28,6 +28,14 @@ class Domain:
     high: np.ndarray
     takes_missing: bool = False
 
+    def admit(self, special: float) -> None:
+        """Add NaN, or an infinity."""
+        if np.isnan(special):
+            self.takes_missing = True
+        else:
+            rank = self.grid.floor([special])
+            self.low, self.high = np.sort(np.r_[self.low, rank]), np.sort(np.r_[self.high, rank])
+
 
 def find_domains(prober: Prober, grids: Mapping[int, Grid]) -> dict[int, Domain]:
     """Return the domain of each of these columns on its grid."""
@@ -35,16 +43,10 @@ def find_domains(prober: Prober, grids: Mapping[int, Grid]) -> dict[int, Domain]
     _drop_refused_stretches(prober, domains)
     _draw_in_ends(prober, domains)
     floats = [column for column, grid in grids.items() if not grid.whole]
-    gaps = prober.raising([(prober.route(column), column, np.array([np.nan])) for column in floats])
-    infinities = prober.raising(
-        [(prober.route(column), column, np.array([-np.inf, np.inf])) for column in floats]
-    )
-    for column, no_gap, no_infinity in zip(floats, gaps, infinities, strict=True):
-        domain = domains[column]
-        domain.takes_missing = not no_gap
-        if not no_infinity:
-            domain.low = np.r_[domain.grid.first, domain.low, domain.grid.last]
-            domain.high = np.r_[domain.grid.first, domain.high, domain.grid.last]
+    for special in (np.nan, -np.inf, np.inf):
+        raising = prober.raising([(prober.route(column), column, np.array([special])) for column in floats])
+        for domain in (domains[column] for column, raises in zip(floats, raising, strict=True) if not raises):
+            domain.admit(special)
     return domains
 
 
@@ -84,7 +86,7 @@ def _draw_in_ends(prober: Prober, domains: Mapping[int, Domain]) -> None:
         (prober.route(column), column, domain.grid.values(np.r_[domain.low, domain.high]))
         for column, domain in domains.items()
     ]
-    ends = []
+    ends, anchors = [], {column: _anchors(domain) for column, domain in domains.items()}
     for (column, domain), raises in zip(domains.items(), prober.raising(trials), strict=True):
         for side in (domain.low, domain.high) if raises else ():
             values = domain.grid.values(side)
@@ -97,7 +99,7 @@ def _draw_in_ends(prober: Prober, domains: Mapping[int, Domain]) -> None:
     ]
     for (column, side, number), raises in zip(ends, prober.raising(trials), strict=True):
         if raises:
-            good = int(_anchors(domains[column])[number])
+            good = int(anchors[column][number])
             side[number] = _last_accepted(prober, column, domains[column].grid, good, int(side[number]))
 
 

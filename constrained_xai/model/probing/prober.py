@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,7 +74,12 @@ class Prober:
         }
         self.landmarks = {column: _finite(np.r_[landmarks.get(column, ()), 0.0]) for column in self.grids}
         self._plain = plain_row(layout, self.levels, self.landmarks)
-        self.drops_zeros = bool(np.isnan(self._first_call().layout.absent))
+
+    @cached_property
+    def drops_zeros(self) -> bool:
+        """Is the result a sparse matrix whose holes are missing values?"""
+        layout = self._call({}).layout
+        return layout.container == "sparse" and bool(np.isnan(layout.absent))
 
     def route(self, column: int) -> Hashable:
         """Return a key that columns share only if they refuse the same special values."""
@@ -133,11 +138,6 @@ class Prober:
             for first in range(0, max(map(len, values.values()), default=0), step)
         ]
 
-    def _first_call(self) -> Table:
-        with quietly():
-            table = transform_plain_row(self._transform, self._layout, self._plain)
-        return table if table.layout.container == "sparse" else Table(None, replace(table.layout, absent=0.0))
-
     def _call(self, values: Mapping[int, np.ndarray]) -> Table:
         with quietly():
             return self._transform(_rows(self._layout, self._plain, values))
@@ -190,7 +190,8 @@ def plain_row(
 def transform_plain_row(transform: Transform, layout: Layout, row: Sequence[Any]) -> Table:
     """Transform the row, or say that rows of this layout do not suit the transform."""
     try:
-        return transform(_rows(layout, row, {}))
+        with quietly():
+            return transform(_rows(layout, row, {}))
     except Exception as error:
         kind = {"array": "an array", "sparse": "a sparse matrix"}.get(
             layout.container, f"a {layout.container} frame"

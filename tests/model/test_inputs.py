@@ -1,0 +1,132 @@
+"""Rows in every container and dtype give the model's own predictions, or an error that names the cause."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.tree import DecisionTreeRegressor
+
+from constrained_xai.errors import InputError
+from constrained_xai.model.deployment import Deployment
+
+RANDOM = np.random.default_rng(0)
+FRAME = pd.DataFrame(RANDOM.integers(0, [9, 50, 2], (60, 3)), columns=["age", "income", "owner"])
+MODEL = DecisionTreeRegressor(random_state=0).fit(FRAME, RANDOM.normal(size=60))
+
+
+@pytest.fixture(scope="module")
+def deployment():
+    return Deployment(MODEL, FRAME)
+
+
+def predict(deployment, rows):
+    return deployment.predict(deployment.reader.read(rows)[0])
+
+
+def polars(frame):
+    return pytest.importorskip("polars").DataFrame(frame.to_dict("list"))
+
+
+def arrow(frame):
+    pytest.importorskip("pyarrow")
+    return frame.convert_dtypes(dtype_backend="pyarrow")
+
+
+FORMS = {
+    "reordered": lambda frame: frame[["owner", "age", "income"]],
+    "repeated index": lambda frame: frame.set_axis([0] * len(frame)),
+    "float32": lambda frame: frame.astype("float32"),
+    "short": lambda frame: frame.astype({"age": "uint8", "income": "float16"}),
+    "nullable": lambda frame: frame.convert_dtypes(),
+    "object": lambda frame: frame.astype(object),
+    "category": lambda frame: frame.astype({"age": "category"}),
+    "arrow": arrow,
+    "polars": polars,
+    "array": lambda frame: frame.to_numpy(),
+    "fortran": lambda frame: np.asfortranarray(frame.to_numpy(float)),
+    "objects": lambda frame: frame.to_numpy(object),
+    "lists": lambda frame: frame.to_numpy().tolist(),
+    "csr": lambda frame: sparse.csr_matrix(frame.to_numpy()),
+    "csc": lambda frame: sparse.csc_array(frame.to_numpy()),
+    "coo": lambda frame: sparse.coo_matrix(frame.to_numpy()),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_batches(deployment, form):
+    np.testing.assert_array_equal(predict(deployment, FORMS[form](FRAME)), MODEL.predict(FRAME))
+    assert predict(deployment, FORMS[form](FRAME.iloc[:0])).shape == (0,)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_as_data(form):
+    deployment = Deployment(MODEL, FORMS[form](FRAME))
+    np.testing.assert_array_equal(deployment.replay(deployment.data), MODEL.predict(FRAME))
+
+
+@pytest.mark.parametrize("form", [form for form in FORMS if form not in ("short", "csr", "csc", "coo")])
+def test_gaps(deployment, form):
+    rows = FRAME.mask(np.random.default_rng(1).random(FRAME.shape) < 0.2)
+    np.testing.assert_array_equal(predict(deployment, FORMS[form](rows)), MODEL.predict(rows))
+
+
+@pytest.mark.parametrize("convert", [lambda row: row, lambda row: row[::-1], dict, np.asarray, list])
+def test_one_row(deployment, convert):
+    table, single = deployment.reader.read(convert(FRAME.iloc[4]))
+    assert single
+    assert deployment.predict(table) == MODEL.predict(FRAME.iloc[[4]])
+
+
+def test_booleans(deployment):
+    np.testing.assert_array_equal(predict(deployment, FRAME.astype({"owner": bool})), MODEL.predict(FRAME))
+
+
+def test_repeated_entries_of_a_sparse_matrix_add_up(deployment):
+    rows = sparse.csr_matrix(([20.0, 25.0], [1, 1], [0, 2]), shape=(1, 3))
+    assert predict(deployment, rows) == MODEL.predict(pd.DataFrame([[0, 45, 0]], columns=FRAME.columns))
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (FRAME.drop(columns="age"), "lacks the columns 'age'"),
+        (FRAME.assign(id=1), "does not know: 'id'"),
+        (FRAME.rename(columns={"income": "Incom"}), "Did you mean 'income'"),
+        (FRAME.set_axis(["age", "age", "owner"], axis=1), "repeats the column names 'age'"),
+        (FRAME.assign(income="high"), "'income' holds the text 'high'"),
+        (FRAME.assign(income=np.inf), "does not accept inf in 'income'"),
+        (np.zeros((2, 4)), "4 columns, but the model takes 3"),
+        (np.zeros((2, 3, 1)), "3 dimensions"),
+        ({"age": [1, 2], "income": [1, 2], "owner": [0, 1]}, "one row"),
+        ("rows.csv", "must be a frame"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_rows(deployment, rows, message):
+    with pytest.raises(InputError, match=message):
+        predict(deployment, rows)
+
+
+def test_text_in_data_is_quoted():
+    with pytest.raises(InputError, match="'income' holds the text 'high'"):
+        Deployment(MODEL, FRAME.assign(income="high"))
+
+
+def test_names_that_are_not_text():
+    frame = FRAME.set_axis([7, 3, 5], axis=1)
+    model = DecisionTreeRegressor().fit(frame, MODEL.predict(FRAME))
+    np.testing.assert_array_equal(predict(Deployment(model, frame), frame[[3, 5, 7]]), model.predict(frame))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"feature_names": ["a", "b"]}, "2 names"),
+        ({"data": FRAME.iloc[:0]}, "no rows"),
+        ({"threshold": np.nan}, "finite"),
+        ({"output": 1}, "does not exist"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(InputError, match=message):
+        Deployment(MODEL, **options)
