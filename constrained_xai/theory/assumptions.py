@@ -76,8 +76,11 @@ def theory_in_force(
     features = {}
     for name in dict.fromkeys(owner.get(name, name) for name in names):
         if name in groups:
-            gaps = all(column in types and types[column].missing for column in groups[name].columns)
-            features[name] = replace(groups[name].default_type(), missing=gaps or None)
+            gaps = {
+                getattr(declared.features.get(c, types.get(c)), "missing", None) for c in groups[name].columns
+            }
+            missing = False if False in gaps else gaps == {True} or None
+            features[name] = replace(groups[name].default_type(), missing=missing)
         else:
             features[name] = types[name]
     used = {atom.name for atom in atoms(*(rule.formula for rule in declared.rules))}

@@ -11,7 +11,7 @@ import pandas as pd
 from constrained_xai.errors import TheoryError
 from constrained_xai.model.axes import Axis, LevelAxis, NumberAxis
 from constrained_xai.model.floats import cast_at_most, cast_below, just_below
-from constrained_xai.theory.conditions import Dummies
+from constrained_xai.theory.conditions import Dummies, unlisted
 from constrained_xai.theory.features import Feature, LevelFeature, NumberFeature
 from constrained_xai.theory.formulas import Atom, no_such_level, positions, rounded
 from constrained_xai.theory.relations import OneHot
@@ -92,7 +92,7 @@ def group_feature(
         raise TheoryError(no_such_level(kind.levels[lacking[0]], name, known) + " Each level needs a column.")
     no_zero, no_one, no_gap = np.array([axes[c].refused[axes[c].locate(DUMMY_VALUES)] for c in columns]).T
     refused = np.r_[no_one | (no_zero.sum() > no_zero), no_zero.any(), no_gap.any()]
-    none_set = LevelAxis(known, refused).stranger() if group.baseline is None else group.baseline
+    none_set = unlisted(known) if group.baseline is None else group.baseline
     values = np.fromiter([*group.levels, none_set, np.nan], object)
     rest = len(columns) if group.baseline is None else None
     return _level_feature(name, tuple(columns), kind, values, refused, known, rest, Dummies(tuple(columns)))

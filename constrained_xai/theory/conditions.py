@@ -49,6 +49,11 @@ class Dummies(NamedTuple):
         cases = [(n_ones == 1) & (n_zeros == width - 1), n_zeros == width, np.isnan(values).all(axis=1)]
         return np.select(cases, [ones.argmax(axis=1), width, width + 1], -1)
 
+    def levels(self, table: Table, known: tuple[Any, ...]) -> np.ndarray:
+        """Return the level of each row, given one for each column and perhaps a baseline."""
+        none_set = [unlisted(known)] * (len(known) == len(self.columns))
+        return np.fromiter([*known, *none_set, np.nan], object)[self.codes(table)]
+
 
 class NumberTest(NamedTuple):
     """A column lies in one of the ranges, each a least and a greatest float64."""
@@ -120,6 +125,14 @@ class Condition:
     def holds(self, table: Table) -> np.ndarray:
         """Return a Boolean a row, exact to the edge of the cells even where the text is rounded."""
         return self.test.holds(table)
+
+
+def unlisted(levels: Sequence[Any]) -> str:
+    """Return what to call the level of a row in which no dummy is set."""
+    name = "other"
+    while name in levels:
+        name += "*"
+    return name
 
 
 def intervals_text(name: str, intervals: Sequence[Interval]) -> str:

@@ -24,13 +24,12 @@ def check(theory: Theory) -> None:
     tied = (atom for tie in theory.ties for atom in tie.atoms)
     for atom in (*atoms(*(rule.formula for rule in theory.rules)), *tied):
         tests[atom.name].append(atom)
+    declared = {name: kind for name, kind in theory.features.items() if not kind.leaves_open}
     groups = {name: group.over(name, ()) for name, group in theory.one_hot.items() if group.columns}
     dummies = [column for group in groups.values() for column in group.columns]
-    kinds = {
-        name: theory.features.get(name) or _loosest(own) for name, own in tests.items() if name not in groups
-    }
+    kinds = {name: declared.get(name) or _loosest(own) for name, own in tests.items() if name not in groups}
     types = {name: kind for name, kind in kinds.items() if kind is not None}
-    types |= {name: theory.features[name] for name in groups if name in theory.features}
+    types |= {name: declared[name] for name in groups if name in declared}
     known = {*types, *groups}
     relaxed = Theory.unchecked(
         types,

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from constrained_xai.model.table import Table
+from constrained_xai.theory.conditions import unlisted
 from constrained_xai.theory.relations import SEPARATORS, OneHot, level_in
 
 EXPECTED_CLASHES = 20  # rows with two set, were the columns independent: none of so many is no accident
@@ -48,7 +49,7 @@ def find_groups(
         levels = tuple(level_in(column, stem) for column in columns)
         if len(set(levels)) < len(levels):
             levels = tuple(columns)
-        baseline = None if always else _other(levels)
+        baseline = None if always else unlisted(levels)
         shown = always or _expected_clashes(counts / len(table)) * len(table) >= EXPECTED_CLASHES
         (groups if shown else suggested)[name] = OneHot(
             tuple(columns), levels, baseline=baseline, source="data"
@@ -88,15 +89,6 @@ def _expected_clashes(rates: np.ndarray) -> float:
 
 def _stem(prefix: str, columns: Sequence[str]) -> str:
     """Return the group's name: all that its columns share, up to an equals sign or the last separator."""
-    shared = [
-        own for own, names in shared_prefixes([min(columns), max(columns)]).items() if len(own) >= len(prefix)
-    ]
+    shared = [own for own in shared_prefixes([min(columns), max(columns)]) if len(own) >= len(prefix)]
     longest = next((own for own in shared if own.endswith("=")), shared[-1] if shared else prefix)
     return longest.rstrip(SEPARATORS) or longest
-
-
-def _other(levels: Sequence[str]) -> str:
-    name = "other"
-    while name in levels:
-        name += "*"
-    return name

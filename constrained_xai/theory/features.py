@@ -185,10 +185,7 @@ class LevelFeature(Feature):
     dummies: Dummies | None = None
 
     def values(self, table: Table) -> np.ndarray:
-        if self.dummies is None:
-            return super().values(table)
-        none_set = [self._axis.stranger()] * (len(self.known) == len(self.dummies.columns))
-        return np.fromiter([*self.known, *none_set, np.nan], object)[self.dummies.codes(table)]
+        return super().values(table) if self.dummies is None else self.dummies.levels(table, self.known)
 
     def cells_of(self, values: np.ndarray) -> np.ndarray:
         return self._cell_of_known[self._axis.locate(values)]

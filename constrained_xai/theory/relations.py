@@ -24,6 +24,7 @@ from constrained_xai.theory.types import (
     checked_levels,
     distinct_levels,
     is_number,
+    plain,
     sequence,
 )
 from constrained_xai.theory.wording import counted, listed, number_text
@@ -37,18 +38,15 @@ class Rule(str):
 
     source: str
     support: int | None
+    formula: Formula
 
     def __new__(cls, text: str, source: str = "declared", support: int | None = None) -> Rule:
         rule = super().__new__(cls, text)
-        vars(rule).update(source=source, support=support)
+        vars(rule).update(source=source, support=support, formula=parse(text))
         return rule
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A rule cannot be changed.")
-
-    @cached_property
-    def formula(self) -> Formula:
-        return parse(self)
 
 
 @dataclass(frozen=True)
@@ -79,6 +77,7 @@ class OneHot(Sourced):
         columns = tuple(map(str, sequence(self.columns, "The columns of a one-hot group")))
         self._set(columns=columns, levels=distinct_levels(self.levels))
         distinct_levels(self.all_levels)
+        self._set(baseline=plain(self.baseline))
         if self.levels and len(self.levels) != len(columns):
             raise TheoryError(
                 f"OneHot has {len(columns)} columns but {len(self.levels)} levels. Give one each."

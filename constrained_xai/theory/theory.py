@@ -13,7 +13,6 @@ import pandas as pd
 
 from constrained_xai.errors import TheoryError, suggestion
 from constrained_xai.theory import display
-from constrained_xai.theory.language import parse
 from constrained_xai.theory.relations import SEPARATORS, Hierarchy, OneHot, Rule, Tie, respelled
 from constrained_xai.theory.types import FeatureType, Leveled, Number, Real, sequence
 
@@ -123,8 +122,11 @@ class Theory:
         return infer(data, ranges, rules, feature_names)
 
     @classmethod
-    def from_schema(cls, schema: Any) -> Theory:
+    def from_schema(cls, schema: Any, *, skip_unsupported: bool = False) -> Theory:
         """Return the theory of a pandera schema or model, or of a JSON Schema as a dict or a path.
+
+        A constraint that no theory can state, such as a custom check or a pattern, is refused by name.
+        ``skip_unsupported=True`` leaves it out, and a counterfactual may then break it.
 
         Examples
         --------
@@ -134,7 +136,7 @@ class Theory:
         """
         from constrained_xai.theory.schemas import read_schema
 
-        return read_schema(schema)
+        return read_schema(schema, skip_unsupported)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Theory:
@@ -202,7 +204,7 @@ class Theory:
         followers = {tie.second for tie in other.ties}
         return Theory.unchecked(
             features | {name: _override(features.get(name), kind) for name, kind in other.features.items()},
-            [*self.rules, *(rule for rule in other.rules if rule not in self.rules)],
+            list(dict.fromkeys((*self.rules, *other.rules))),
             one_hot=groups | dict(other.one_hot),
             ties=[*(tie for tie in self.ties if tie.second not in followers), *other.ties],
             find_one_hot=self.find_one_hot and other.find_one_hot,
@@ -304,11 +306,7 @@ def _parts(
 def _rule(rule: Any) -> Rule | Hierarchy:
     if isinstance(rule, Tie):
         raise TheoryError("Pass a Tie in ties=[...], not among the rules.")
-    if not isinstance(rule, str | Hierarchy):
-        parse(rule)
-    rule = rule if isinstance(rule, Rule | Hierarchy) else Rule(rule)
-    _ = rule.formula  # a malformed rule is refused where it is written
-    return rule
+    return rule if isinstance(rule, Rule | Hierarchy) else Rule(rule)
 
 
 def _check_groups(groups: Mapping[str, OneHot]) -> None:
@@ -346,7 +344,9 @@ def _override(old: FeatureType | None, new: FeatureType) -> FeatureType:
     if old is None:
         return new
     guessed = new.source in ("dtype", "data", "mined")
-    if guessed and old.source == "encoder" and isinstance(new, Number):
+    if new.leaves_open:
+        new = replace(old, missing=new.missing, label=new.label, unit=new.unit)
+    elif guessed and old.source == "encoder" and isinstance(new, Number):
         old, new = new, old  # numbers that the model reads as levels
     shared = ["missing", "label", "unit", *["float32"] * (isinstance(old, Real) and isinstance(new, Real))]
     changes = {name: getattr(old, name) for name in shared if getattr(new, name) is None}

@@ -46,6 +46,11 @@ class FeatureType(Sourced):
         gaps = {None: "", True: ", or missing", False: ", never missing"}[self.missing]
         return self.domain() + (f" ({self.unit})" if self.unit else "") + gaps
 
+    @property
+    def leaves_open(self) -> bool:
+        """Whether it says nothing of the values that are present, so that the inferred type stands."""
+        return isinstance(self, Leveled) and not self.levels and self.closed is None
+
     def domain(self) -> str:
         """Say in words which values there are, missing aside."""
         raise NotImplementedError
@@ -136,8 +141,8 @@ class Leveled(FeatureType):
 
     def domain(self) -> str:
         levels = listed(self.levels, " < " if isinstance(self, Ordinal) else ", ")
-        if self.closed is False:
-            return f"one of {{{levels}}} or any other level" if self.levels else "any level"
+        if self.closed is False or not self.levels:
+            return f"one of {{{levels}}} or any other level" if self.levels else "any value"
         return f"one of {{{levels}}}"
 
 
@@ -212,7 +217,7 @@ def plain(value: Any) -> Any:
 
 def sequence(values: Any, what: str) -> tuple[Any, ...]:
     """Return the items of a list, or refuse a lone value."""
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+    if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
         raise TheoryError(f"{what} must be a list; got {values!r}.")
     return tuple(map(plain, sorted(values, key=str) if isinstance(values, set | frozenset) else values))
 
@@ -221,7 +226,7 @@ def checked_levels(values: Any) -> tuple[Any, ...]:
     """Return values that can be levels, or say why they cannot."""
     levels = sequence(values, "The levels")
     for level in levels:
-        if type(level).__hash__ is None:
+        if not pd.api.types.is_hashable(level):
             raise TheoryError(f"A level must be one value, such as a text or a number; got {level!r}.")
         if not isinstance(level, str) and pd.isna(level) is True:
             raise TheoryError(f"{level!r} is not a level. Use missing=True to allow missing values.")
