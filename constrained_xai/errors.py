@@ -21,6 +21,10 @@ class TheoryError(ValueError):
     """A theory, a rule or a query is malformed or contradictory."""
 
 
+class IncompleteWarning(UserWarning):
+    """Some rows of a batch are partial, unknown or invalid."""
+
+
 def suggestion(word: Any, known: Any) -> str:
     """Return " Did you mean ...?" with the nearest of the known words, or nothing."""
     spellings = {str(item).casefold(): item for item in known}

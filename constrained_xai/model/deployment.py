@@ -28,6 +28,7 @@ class Deployment:
         data: Any = None,
         *,
         threshold: float | None = None,
+        tolerance: float | None = None,
         output: int | None = None,
         feature_names: Sequence[Hashable] | None = None,
     ) -> None:
@@ -38,7 +39,9 @@ class Deployment:
             raise InputError("data has no rows. Pass the training rows, or leave data out.")
         self.layout = self.reader.default_layout if self.data is None else self.data.layout
         self.threshold = None if threshold is None else float(threshold)
+        self.tolerance = None if tolerance is None else float(tolerance)
         self.output = output
+        self.regressor = False
         self._models: dict[Hashable, Model] = {}
         self.model(self.layout)
 
@@ -100,6 +103,14 @@ class Deployment:
             raise InputError(
                 f"output={self.output!r} does not exist: the model has {len(model.heads)}, from 0."
             )
+        self.regressor = model.heads[self.output or 0].classes is None
+        if self.tolerance is not None:
+            if self.threshold is not None or not self.regressor:
+                raise InputError(
+                    "tolerance= is for regressors, in place of threshold=. Pass only what applies."
+                )
+            if not 0 <= self.tolerance < np.inf:
+                raise InputError(f"tolerance= is a finite distance, 0 or more; got {self.tolerance}.")
         if self.threshold is None:
             return model
         if not np.isfinite(self.threshold):

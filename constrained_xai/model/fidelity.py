@@ -5,8 +5,10 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from constrained_xai.errors import MisreadError
 from constrained_xai.model.axes import LevelAxis, NumberAxis
@@ -29,9 +31,17 @@ def quietly() -> Iterator[None]:
 def probe_rows(model: Model, layout: Layout, n_rows: int = PROBE_ROWS, seed: int = 0) -> Table:
     """Draw rows that the model accepts, with each number at the very edge of its cell."""
     random = np.random.default_rng(seed)
+    dtypes = [  # probes must not become text, or an error about text would quote ours and not the user's
+        np.dtype(object) if isinstance(axis, NumberAxis) and pd.api.types.is_string_dtype(dtype) else dtype
+        for axis, dtype in zip(model.axes, layout.dtypes, strict=True)
+    ]
+    layout = replace(layout, dtypes=tuple(dtypes))
     numbers, text = np.zeros((n_rows, len(model.axes))), {}
     for column, (axis, dtype) in enumerate(zip(model.axes, layout.dtypes, strict=True)):
         values = _number_probes(axis, dtype) if isinstance(axis, NumberAxis) else _level_probes(axis, dtype)
+        if layout.container == "array" and dtype.kind in "iu" and isinstance(axis, NumberAxis):
+            # One fraction would turn the whole array into floats, which LightGBM rounds differently.
+            values = np.trunc(values[(np.iinfo(dtype).min <= values) & (values < np.iinfo(dtype).max)])
         values = values[~axis.refused[axis.locate(values)]]
         if not len(values):
             raise MisreadError(f"The model accepts no value of dtype {dtype} in {layout.names[column]!r}.")

@@ -60,10 +60,14 @@ class Model:
             )
         return messages
 
-    def scores(self, cells: np.ndarray) -> np.ndarray:
-        """Return the raw scores of rows of cells, rounded as the framework rounds them."""
+    def scores(self, cells: np.ndarray, splits: CellSets | None = None) -> np.ndarray:
+        """Return the raw scores of rows of cells, rounded as the framework rounds them.
+
+        Cells of other variables than the axes come with the splits restated over those.
+        """
         scores = np.tile(self.arithmetic.start, (len(cells), 1))
-        score_rows(self.trees, self.splits, self.arithmetic, np.ascontiguousarray(cells, np.int32), scores)
+        cells = np.ascontiguousarray(cells, np.int32)
+        score_rows(self.trees, self.splits if splits is None else splits, self.arithmetic, cells, scores)
         return scores.astype(self.dtype, copy=False)
 
     def over(self, axes: Sequence[Axis], columns: Sequence[int], old_cells: Sequence[np.ndarray]) -> Model:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -37,6 +38,9 @@ class Reader:
                     f"feature_names has {len(feature_names)} names, but the model has {source.n_columns} columns."
                 )
         labels = source.columns
+        given = tuple(getattr(data, "columns", feature_names or ()))
+        if labels and source.respells and (order := _matched(given, labels, _respelled)):
+            labels = tuple(given[position] for position in order)
         if labels is None and hasattr(data, "columns"):
             labels = _distinct(data.columns, "data")
             if feature_names is not None and set(labels) == set(feature_names):
@@ -59,7 +63,7 @@ class Reader:
         if isinstance(X, pd.Series | Mapping):
             return self._named_row(X), True
         if comes_from(X, "polars"):
-            return self._frame(_from_polars(X), "polars"), False
+            return self._frame(from_polars(X), "polars"), False
         if comes_from(X, "scipy"):
             rows = X.reshape(1, -1).tocsr() if X.ndim == 1 else X.tocsr()
             self._check_width(rows.shape[1])
@@ -129,14 +133,14 @@ class Reader:
 
     def _order(self, given: tuple[Hashable, ...]) -> list[int]:
         """Return the position of each of the model's columns among the given ones."""
-        position = {label: number for number, label in enumerate(_distinct(given, "X"))}
+        _distinct(given, "X")
         if self.labels is None:
             self._check_width(len(given))
             return list(range(len(given)))
-        spelled = {str(label): number for label, number in position.items()}  # frameworks keep names as text
-        for wanted in (self.labels, self.names):
-            if len(spelled) == len(given) and spelled.keys() == set(map(str, wanted)):
-                return [spelled[str(label)] for label in wanted]
+        for spell in (str, _respelled) if self.source.respells else (str,):  # frameworks keep names as text
+            if order := _matched(given, self.labels, spell) or _matched(given, self.names, spell):
+                return order
+        spelled = set(map(str, given))
         missing = [label for label in self.labels if str(label) not in spelled]
         extra = [label for label in given if str(label) not in set(map(str, self.labels))]
         causes = [f"lacks the columns {_listed(missing)}"] * bool(missing)
@@ -154,7 +158,18 @@ class Reader:
             )
 
 
-def _from_polars(frame: Any) -> pd.DataFrame:
+def _matched(given: Sequence[Hashable], wanted: Sequence[Hashable], spell: Callable[[Any], str]) -> list[int]:
+    """Return where each wanted name is among the given ones, or nothing unless they are the same names."""
+    position = {spell(label): number for number, label in enumerate(given)}
+    same = len(position) == len(given) == len(wanted) and position.keys() == set(map(spell, wanted))
+    return [position[spell(label)] for label in wanted] if same else []
+
+
+def _respelled(label: Hashable) -> str:
+    return re.sub(r"\W", "_", str(label))
+
+
+def from_polars(frame: Any) -> pd.DataFrame:
     """Convert column by column, which needs no Arrow library."""
     if not hasattr(frame, "get_columns"):
         raise InputError(f"X is a polars {type(frame).__name__}; pass a polars DataFrame.")

@@ -32,6 +32,7 @@ class Source(ABC):
     name: str  # as a user would call it: "RandomForestClassifier"
     n_columns: int
     columns: tuple[Hashable, ...] | None = None  # the names that the model knows
+    respells: bool = False  # whether the framework turns odd characters in names into underscores
     wants_frame: bool = False  # whether it fails or warns on an array
     dtypes: Mapping[int, Any] = MappingProxyType(
         {}

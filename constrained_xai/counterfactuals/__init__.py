@@ -1,0 +1,1 @@
+"""Questions about all the counterfactuals of one row."""

@@ -1,0 +1,367 @@
+"""The front door: reads input, runs batches and delegates."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from constrained_xai.batches import Runner
+from constrained_xai.errors import InputError
+from constrained_xai.explanations.abductive import Abduction
+from constrained_xai.explanations.contrastive import Contrasting
+from constrained_xai.explanations.literals import Level
+from constrained_xai.explanations.responsibility import Blaming, Definition
+from constrained_xai.explanations.running import check_time_limit
+from constrained_xai.explanations.subject import Subject
+from constrained_xai.model.deployment import Deployment
+from constrained_xai.results.base import Batch
+from constrained_xai.results.contrast import Contrast
+from constrained_xai.results.reason import Reason
+from constrained_xai.results.responsibility import Responsibilities, Responsibility
+from constrained_xai.shapley.attributions import Attributions
+from constrained_xai.shapley.explanation import background_of
+from constrained_xai.theory.assumptions import Assumptions
+from constrained_xai.theory.theory import Theory
+
+if TYPE_CHECKING:
+    import shap
+
+
+class Explainer:
+    """Explains a tree model as it is deployed, with proofs.
+
+    Wherever a method takes ``X``, that is a pandas or polars frame, an array or a sparse matrix, which gives a
+    batch of results, or one row (a Series, dict or 1-D array), which gives one result.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, pipeline or booster, an ONNX model, or the path of a model file.
+    data : optional
+        Rows like the training data: the background for SHAP, and the source of dtypes, levels and gaps.
+    theory : Theory, optional
+        What is possible. It adds to what is inferred from the model and ``data``, and wins where they differ.
+    threshold : float, optional
+        Decide for the second class where its probability is at least this; on a regressor, where the
+        prediction is.
+    tolerance : float, optional
+        On a regressor, explain why the prediction is within this distance of the row's own.
+    output : int, optional
+        Which output of a multi-output model the logical queries are about.
+    feature_names : sequence, optional
+        What to call the columns.
+    model_output : {"raw", "probability", "log_loss", "label"}
+        What SHAP values add up to.
+    feature_perturbation : {"auto", "tree_path_dependent", "interventional", "product", "uniform"}
+        The game that SHAP values are about. "auto" is interventional with ``data``, else path-dependent.
+    time_limit : float or None
+        Seconds a row for logical queries, each of which takes it too.
+    n_jobs : int, optional
+        Threads, as in scikit-learn. Batches go through joblib, so its configured backend applies.
+    progress : bool or "auto"
+        Whether to show a bar; "auto" shows one after two seconds.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> explainer = Explainer(DecisionTreeClassifier(max_depth=2, random_state=0).fit(X, y), X)
+    >>> explainer.abductive(X.iloc[0]).features
+    ('petal width (cm)',)
+    >>> explainer.contrastive(X.iloc[0], target=2).prediction
+    2
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        data: Any = None,
+        *,
+        theory: Any = None,
+        threshold: float | None = None,
+        tolerance: float | None = None,
+        output: int | None = None,
+        feature_names: Sequence[Hashable] | None = None,
+        model_output: str = "raw",
+        feature_perturbation: str = "auto",
+        time_limit: float | None = 10.0,
+        n_jobs: int | None = None,
+        progress: bool | Literal["auto"] = "auto",
+    ) -> None:
+        runner = Runner(n_jobs, progress)
+        self._deployment = Deployment(
+            model,
+            background_of(data),
+            threshold=threshold,
+            tolerance=tolerance,
+            output=output,
+            feature_names=feature_names,
+        )
+        self._assumptions = Assumptions(self._deployment, theory)
+        self._attributions = Attributions(
+            self._deployment,
+            self._assumptions,
+            runner,
+            model_output=model_output,
+            feature_perturbation=feature_perturbation,
+        )
+        self._subject = Subject(self._deployment, self._assumptions, runner, check_time_limit(time_limit))
+
+    def __repr__(self) -> str:
+        source = self._deployment.source
+        return f"Explainer({source.name}, {source.n_columns} columns)"
+
+    @property
+    def theory(self) -> Theory:
+        """The assumptions in force. It prints each with its source."""
+        return self._assumptions.theory
+
+    @property
+    def feature_names(self) -> list[Hashable]:
+        """The names of the columns."""
+        return list(self._deployment.reader.names)
+
+    def predict(self, X: Any) -> Any:
+        """Return labels or values from our own reading of the model, at the explainer's threshold."""
+        table, single = self._deployment.reader.read(X)
+        predictions = self._deployment.predict(table)
+        return predictions[0] if single else predictions
+
+    def __call__(
+        self,
+        X: Any,
+        y: Any = None,
+        interactions: bool = False,
+        check_additivity: bool = True,
+        *,
+        grouped: bool = False,
+    ) -> shap.Explanation:
+        """Return exact SHAP values as a ``shap.Explanation``, in the shapes and units of ``shap.TreeExplainer``.
+
+        ``y`` is for ``model_output="log_loss"``. With ``grouped=True`` dummies and tied columns are one player.
+        """
+        return self._attributions.explanation(
+            X, y, interactions=interactions, check_additivity=check_additivity, grouped=grouped
+        )
+
+    def shap_values(
+        self,
+        X: Any,
+        y: Any = None,
+        tree_limit: int | None = None,
+        approximate: bool = False,
+        check_additivity: bool = True,
+        *,
+        grouped: bool = False,
+    ) -> np.ndarray:
+        """Return exact SHAP values as an array. ``approximate`` is there for shap's callers, and must be False."""
+        if approximate:
+            raise InputError(
+                "approximate=True is not offered, since the exact values are quick. Leave it out."
+            )
+        return self._attributions.values(
+            X, y, tree_limit=tree_limit, check_additivity=check_additivity, grouped=grouped
+        )
+
+    def shap_interaction_values(
+        self, X: Any, y: Any = None, tree_limit: int | None = None, *, grouped: bool = False
+    ) -> np.ndarray:
+        """Return exact SHAP interaction values: a matrix for each row, whose rows add up to the SHAP values."""
+        return self._attributions.interaction_values(X, y, tree_limit=tree_limit, grouped=grouped)
+
+    @property
+    def expected_value(self) -> Any:
+        """The output that SHAP values start from."""
+        return self._attributions.expected_value
+
+    def abductive(
+        self,
+        X: Any,
+        *,
+        minimum: bool = False,
+        level: Level = "feature",
+        widen: bool | Literal["full"] = True,
+        time_limit: float | None = None,
+    ) -> Any:
+        """Why? Return a ``Reason`` for each row: conditions that force its prediction.
+
+        Parameters
+        ----------
+        minimum : bool
+            Whether to find a reason of least size, in place of one from which nothing can be dropped.
+        level : {"feature", "condition"}
+            Whether reasons are made of whole features, or of the model's and theory's own tests.
+        widen : bool or "full"
+            At feature level, grow each value into a range: within a fixed effort, or with "full" to the very edge.
+        """
+        answers, single = self._subject.answer(X, Abduction(minimum, level, widen), time_limit, "reasons")
+        return _one_or_all(Batch(answers, Reason), single)
+
+    def contrastive(
+        self,
+        X: Any,
+        *,
+        minimum: bool = True,
+        level: Level = "feature",
+        target: Any = None,
+        time_limit: float | None = None,
+    ) -> Any:
+        """Why not? Return a ``Contrast`` for each row: changes that give another prediction.
+
+        Parameters
+        ----------
+        minimum : bool
+            Whether to find the fewest changes, in place of a set from which none can be dropped.
+        level : {"feature", "condition"}
+            Whether to count changed features, or the model's and theory's tests that change their answer.
+        target : optional
+            The wanted class; by default any other. Under a tolerance, "lower" or "higher".
+        """
+        answers, single = self._subject.answer(
+            X, Contrasting(minimum, level, target), time_limit, "contrasts"
+        )
+        return _one_or_all(Batch(answers, Contrast), single)
+
+    def responsibility(
+        self, X: Any, *, definition: Definition = "contingency", time_limit: float | None = None
+    ) -> Any:
+        """How much is each feature a cause? Return a ``Responsibility`` for each row.
+
+        Parameters
+        ----------
+        definition : {"contingency", "minimal"}
+            "contingency" scores 1 / (1 + n), for the fewest other features, n, that can change with the
+            decision kept, so that changing this one too changes it. "minimal" scores 1 / n, for the size of the
+            smallest subset-minimal contrast that holds the feature.
+        """
+        answers, single = self._subject.answer(X, Blaming(definition), time_limit, "responsibility")
+        return _one_or_all(Responsibilities(answers, Responsibility), single)
+
+    def all_abductive(
+        self,
+        x: Any,
+        *,
+        minimum: bool = False,
+        level: Level = "feature",
+        limit: int | None = None,
+        time_limit: float | None = None,
+    ) -> Any:
+        """Return one row's subset-minimal reasons, or those of least size, as a lazy sequence.
+
+        It stops at ``limit`` or when time is up, and ``.complete`` says whether it has them all.
+        """
+        from constrained_xai.results.enumeration import all_reasons
+
+        return all_reasons(self._subject, x, minimum=minimum, level=level, limit=limit, time_limit=time_limit)
+
+    def all_contrastive(
+        self,
+        x: Any,
+        *,
+        minimum: bool = False,
+        level: Level = "feature",
+        limit: int | None = None,
+        target: Any = None,
+        time_limit: float | None = None,
+    ) -> Any:
+        """Return one row's subset-minimal contrasts, or those of least size, like ``all_abductive``."""
+        from constrained_xai.results.enumeration import all_contrasts
+
+        return all_contrasts(
+            self._subject, x, minimum=minimum, level=level, limit=limit, target=target, time_limit=time_limit
+        )
+
+    def recourse(
+        self, X: Any, actions: Any = None, *, target: Any = None, n: int = 1, time_limit: float | None = None
+    ) -> Any:
+        """Return the cheapest ``Contrast`` that the ``Actions`` allow for each row, with its ``.cost``.
+
+        With ``n`` above 1, each row gets up to so many plans that differ in which features they change.
+        """
+        from constrained_xai.results.plans import recourse
+
+        return recourse(self._subject, X, actions, target=target, n=n, time_limit=time_limit)
+
+    def counterfactuals(
+        self,
+        x: Any,
+        *,
+        minimal: Literal["subset", "size"] | None = "subset",
+        fixed: Sequence[Hashable] = (),
+        where: str | None = None,
+        max_changes: int | None = None,
+        target: Any = None,
+        time_limit: float | None = None,
+    ) -> Any:
+        """Return one row's counterfactuals, to question with ``.exists(query)`` and ``.always(query)``.
+
+        Parameters
+        ----------
+        minimal : {"subset", "size", None}
+            Keep those whose set of changed features is subset-minimal, or of least size, or keep all.
+        fixed : sequence
+            Features that stay as they are.
+        where : str, optional
+            A rule that the counterfactuals must keep, which may use ``changed(feature)``.
+        max_changes : int, optional
+            The most features that may change.
+        """
+        from constrained_xai.counterfactuals.reasoning import Counterfactuals
+
+        return Counterfactuals(
+            self._subject,
+            x,
+            minimal=minimal,
+            fixed=fixed,
+            where=where,
+            max_changes=max_changes,
+            target=target,
+            time_limit=time_limit,
+        )
+
+    def can_flip(self, *features: Hashable, time_limit: float | None = None) -> Any:
+        """Can changing only these features ever change a decision? Return a ``Verdict`` about all possible rows."""
+        from constrained_xai.verdicts.flips import can_flip
+
+        return can_flip(self._subject, features, time_limit)
+
+    def is_monotone(
+        self,
+        feature: Hashable,
+        increasing: bool = True,
+        *,
+        within: tuple[Any, Any] | None = None,
+        target: Any = None,
+        time_limit: float | None = None,
+    ) -> Any:
+        """Does the score never fall (or never rise) as the feature grows? Return a ``Verdict``.
+
+        Parameters
+        ----------
+        within : (low, high), optional
+            Compare only where the larger value lies in this inclusive range; None leaves an end open.
+            So ``within=(62, None)`` asks whether anyone of 62 or over scores lower than when younger.
+        target : optional
+            The class whose score is meant; of two classes, by default the second.
+        """
+        from constrained_xai.verdicts.monotonicity import is_monotone
+
+        return is_monotone(self._subject, feature, increasing, within, target, time_limit)
+
+    def equivalent(self, other: Any, atol: float = 1e-5, *, time_limit: float | None = None) -> Any:
+        """Do this model and another always score within ``atol`` of each other? Return a ``Verdict``."""
+        from constrained_xai.verdicts.equivalence import equivalent
+
+        return equivalent(
+            self._subject, other._subject if isinstance(other, Explainer) else other, atol, time_limit
+        )
+
+
+TreeExplainer = Explainer
+
+
+def _one_or_all(batch: Batch, single: bool) -> Any:
+    return batch[0] if single else batch

@@ -1,0 +1,185 @@
+"""What all logical queries start from: the space, the decision to explain, and a way to ask oracles."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from constrained_xai.errors import InputError, suggestion
+from constrained_xai.model.deployment import Deployment
+from constrained_xai.model.floats import last_true
+from constrained_xai.model.heads import Head
+from constrained_xai.model.inputs import Reader
+from constrained_xai.search.clock import Clock
+from constrained_xai.search.goals import Comparison, Question, between, breaking, wins
+from constrained_xai.search.oracle import Oracle
+from constrained_xai.search.problem import Problem
+from constrained_xai.search.solvers import Solver, solver_for
+from constrained_xai.theory.space import Space
+
+KEPT_ORACLES = 16  # a session's; under a tolerance each row has its own
+
+
+class Row(NamedTuple):
+    """One valid row, as queries see it."""
+
+    point: np.ndarray
+    stay: tuple[Comparison, ...]  # all hold exactly where the decision is the row's own
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """Holds no row of the user's, so results can keep it."""
+
+    reader: Reader
+    space: Space
+    head: Head
+    tolerance: float | None = None
+    cut_off: float | None = None  # of a regressor, whose classes are then False and True
+
+    @classmethod
+    def of(cls, deployment: Deployment, space: Space) -> Setting:
+        head = deployment.head(space.model)
+        if head.classes is None and deployment.tolerance is None:
+            raise InputError(
+                f"{deployment.source.name} is a regressor, so say which decision to explain: Explainer(model, "
+                "threshold=t) for prediction >= t, or Explainer(model, tolerance=d) for staying within d."
+            )
+        cut_off = deployment.threshold if deployment.regressor else None
+        return cls(deployment.reader, space, head, deployment.tolerance, cut_off)
+
+    @cached_property
+    def solver(self) -> Solver:
+        return solver_for(self.space)
+
+    @cached_property
+    def names(self) -> tuple[Hashable, ...]:
+        return tuple(feature.name for feature in self.space.features)
+
+    @cached_property
+    def usage(self) -> np.ndarray:
+        """How much the model tests each feature: the training weight that passes its splits, or their number."""
+        model, inner = self.space.model, self.space.model.trees.split >= 0
+        weights = None if model.cover is None else np.maximum(model.cover[inner], 1e-9)
+        tested = self.space.splits.variable[model.trees.split[inner]]
+        return np.bincount(tested, weights, len(self.names))
+
+    @cached_property
+    def by_usage(self) -> np.ndarray:
+        """The features, least used first."""
+        return np.argsort(self.usage, kind="stable")
+
+    @cached_property
+    def ruled(self) -> np.ndarray:
+        """A Boolean a feature: does a rule mention it?"""
+        return np.isin(np.arange(len(self.names)), self.space.clauses.literals.variable)
+
+    def cells(self, feature: int) -> slice:
+        """Return where a feature's cells lie in a box."""
+        return self._cells[feature]
+
+    def feature_number(self, name: Hashable) -> int:
+        """Return the position of a feature, given its name or that of one of its columns."""
+        if name not in self._numbers:
+            raise InputError(f"There is no feature {name!r}.{suggestion(name, self._numbers)}")
+        return self._numbers[name]
+
+    def ordinary(self, point: np.ndarray) -> np.ndarray:
+        """Return the possible cells, less the missing and unseen ones that the row is not in."""
+        box = self._ordinary.copy()
+        box[self.space.offsets[:-1] + point] = True
+        return box
+
+    def scores(self, points: np.ndarray) -> np.ndarray:
+        return self.space.model.scores(points, self.space.splits)
+
+    def stays(self, scores: np.ndarray) -> list[tuple[Comparison, ...]]:
+        """Return, for each row of scores, what holds while its decision stays the same."""
+        if self.tolerance is None:
+            return [self._wins[position] for position in self.head.decide(scores)]
+        low, high = self._band(scores, -1), self._band(scores, 1)
+        return [between(self.head.scores[0], *ends) for ends in zip(low.tolist(), high.tolist(), strict=True)]
+
+    def wanted(self, row: Row, target: Any) -> Question | None:
+        """Return what a contrast must reach, or None if the row is there already."""
+        if target is None:
+            return breaking(row.stay)
+        if self.tolerance is not None:
+            if target not in ("lower", "higher"):
+                raise InputError(f"Under a tolerance, target= is 'lower' or 'higher'; got {target!r}.")
+            return (breaking(row.stay)[("lower", "higher").index(target)],)
+        goal = self._wins[self._position(target)]
+        return None if goal == row.stay else (goal,)
+
+    def reached(self, row: Row, point: np.ndarray) -> tuple[Comparison, ...]:
+        """Return what holds while the decision is that of a contrast; under a tolerance, its side of the band."""
+        if self.tolerance is None and len(self._wins) == 2:
+            return self._wins[self._wins[0] == row.stay]
+        scores = self.scores(point[None])
+        if self.tolerance is None:
+            return self.stays(scores)[0]
+        return breaking(row.stay)[int(scores[0, self.head.scores[0]] >= row.stay[0].bound)]
+
+    def _position(self, label: Any) -> int:
+        classes = np.asarray(self.head.classes).tolist()
+        if np.ndim(label) or label not in classes:
+            raise InputError(f"target={label!r} is not one of the model's classes, {classes}.")
+        return classes.index(label)
+
+    def _band(self, scores: np.ndarray, side: int) -> np.ndarray:
+        """Return the least score within the tolerance (side -1), or the first beyond it above (side 1)."""
+        column, dtype, values = self.head.scores[0], scores.dtype, self.head.predict(scores).astype(float)
+
+        def near(candidates: np.ndarray) -> np.ndarray:
+            moved = scores.copy()
+            moved[:, column] = side * candidates
+            with np.errstate(all="ignore"):
+                return np.abs(self.head.predict(moved) - values) <= self.tolerance
+
+        last = last_true(near, side * scores[:, column], np.full(len(scores), np.finfo(dtype).max), dtype)
+        return (np.nextafter(last, np.inf) if side > 0 else -last).astype(float)
+
+    @cached_property
+    def _wins(self) -> list[tuple[Comparison, ...]]:
+        return [wins(self.head, position) for position in range(len(np.asarray(self.head.classes)))]
+
+    @cached_property
+    def _ordinary(self) -> np.ndarray:
+        return self.space.usual & ~self.space.missing & ~self.space.unseen
+
+    @cached_property
+    def _cells(self) -> list[slice]:
+        offsets = self.space.offsets.tolist()
+        return list(map(slice, offsets[:-1], offsets[1:]))
+
+    @cached_property
+    def _numbers(self) -> dict[Hashable, int]:
+        features = list(enumerate(self.space.features))
+        columns = {
+            self.reader.names[column]: number for number, feature in features for column in feature.columns
+        }
+        return columns | {feature.name: number for number, feature in features}
+
+
+@dataclass(frozen=True, eq=False)
+class Session:
+    """One thread's access to the solver."""
+
+    setting: Setting
+    clock: Clock
+    _oracles: dict[Question, Oracle] = field(default_factory=dict)
+
+    def oracle(self, question: Question) -> Oracle:
+        """Return the oracle for a question about one row under the theory."""
+        if question not in self._oracles:
+            if len(self._oracles) == KEPT_ORACLES:
+                self._oracles.clear()
+            self._oracles[question] = self.oracle_for(Problem(self.setting.space, question))
+        return self._oracles[question]
+
+    def oracle_for(self, problem: Problem) -> Oracle:
+        return self.setting.solver.oracle(problem, self.clock)

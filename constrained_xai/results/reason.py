@@ -1,0 +1,119 @@
+"""The answer to "why?"."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.explanations.literals import Literals
+from constrained_xai.explanations.status import Status
+from constrained_xai.results.base import Result, joined, shown
+from constrained_xai.theory.conditions import Condition
+
+
+class Reason(Result):
+    """Conditions on a row that, with the theory, force its prediction.
+
+    Attributes
+    ----------
+    status, prediction, message
+        As for every result.
+    features : tuple
+        The names of the features that the conditions are about, in column order.
+    conditions : tuple of Condition
+        One a feature, or at ``level="condition"`` the model's and theory's own tests.
+    maximal : bool
+        Whether the ranges were widened, and none can grow further.
+    witnesses : dict
+        For each feature (at condition level, each condition), a one-row input that keeps all the others
+        and gets another prediction, which shows that it is needed.
+    """
+
+    @property
+    def features(self) -> tuple[Hashable, ...]:
+        return tuple(dict.fromkeys(self._setting.names[feature] for feature, _ in self._parts))
+
+    @cached_property
+    def conditions(self) -> tuple[Condition, ...]:
+        if self._parts and self._found.ranges is not None:
+            box = np.unpackbits(self._found.ranges).view(bool)
+            return tuple(
+                self._condition(feature, box[self._setting.cells(feature)]) for feature, _ in self._parts
+            )
+        return tuple(
+            self._condition(own, self._literals.mask(self._found.kept[at])) for own, at in self._parts
+        )
+
+    @property
+    def maximal(self) -> bool:
+        return self.status != Status.INVALID and bool(self._found.maximal)
+
+    @cached_property
+    def witnesses(self) -> dict[Hashable, Any]:
+        keys = self.conditions if self._parts and self._found.level == "condition" else self.features
+        points = [self._found.witnesses[position] for _, position in self._parts]
+        return {
+            key: self._realised(point).native
+            for key, point in zip(keys, points, strict=True)
+            if point[0] >= 0
+        }
+
+    def covers(self, X: Any) -> Any:
+        """Return, for each row, whether this reason proves its prediction too.
+
+        That is False for a row that breaks the theory, or has a missing or unseen value that the proof left out.
+        """
+        table, single = self._setting.reader.read(X)
+        covered, space = np.full(len(table), self.status != Status.INVALID), self._setting.space
+        for rows, part in table.chunks():
+            points, invalid = space.locate(part)
+            own = covered[rows]
+            own[list(invalid)] = False
+            own &= self._box[space.offsets[:-1] + points].all(axis=1)
+        return bool(covered[0]) if single else covered
+
+    @cached_property
+    def _box(self) -> np.ndarray:
+        """The cells that the proof ranges over."""
+        if self.status == Status.INVALID:
+            return np.zeros_like(self._possible)
+        if self._found.ranges is not None:
+            return np.unpackbits(self._found.ranges, count=len(self._possible)).view(bool)
+        return self._literals.box(self._possible, self._literals.chosen(self._found.kept))
+
+    @cached_property
+    def _literals(self) -> Literals:
+        return Literals.of(self._setting, self._point, self._found.level)
+
+    @cached_property
+    def _parts(self) -> list[tuple[int, int]]:
+        """Each kept literal's feature and position, in column order."""
+        if self.status == Status.INVALID:
+            return []
+        features = self._literals.sets.variable[self._found.kept].tolist()
+        return sorted(zip(features, range(len(features)), strict=True))
+
+    def _headline(self) -> str:
+        decision = self._decision(self.prediction)
+        if self._setting.tolerance is not None:
+            decision = f"within {shown(self._setting.tolerance)} of {decision}"
+        return f"Predicted {decision} {'because' if self._parts else 'for every possible row'}"
+
+    def _lines(self) -> list[tuple[str, ...]]:
+        return [(str(own), f"(is {shown(self.row_values[own.feature])})") for own in self.conditions]
+
+    def _caveat(self) -> str:
+        partial = self.status == Status.PARTIAL
+        return "time ran out: the reason is sufficient, but a shorter one may exist" if partial else ""
+
+    def _record(self) -> dict[str, Any]:
+        text = joined(self.conditions)
+        return {
+            "size": len(self.conditions),
+            "features": self.features,
+            "conditions": text,
+            "maximal": self.maximal,
+        }

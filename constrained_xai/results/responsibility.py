@@ -1,0 +1,159 @@
+"""The answer to "how much is each feature a cause?"."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from fractions import Fraction
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from constrained_xai.explanations.setting import Setting
+from constrained_xai.explanations.status import Status
+from constrained_xai.model.table import Table
+from constrained_xai.results.base import Batch, Result, shown
+from constrained_xai.shapley.explanation import to_explanation
+
+if TYPE_CHECKING:
+    import shap
+
+
+class Cause(NamedTuple):
+    """What shows a feature's responsibility."""
+
+    contingency: tuple[Hashable, ...]  # the other features that change
+    before: Any  # a one-row input with those changed, and the row's own prediction
+    after: Any  # the same with this feature changed too, and another prediction
+
+
+class Responsibility(Result):
+    """A score for each feature of one row: 1 if changing it alone changes the decision, 1/2 with one helper, ...
+
+    Attributes
+    ----------
+    status, prediction, message
+        As for every result.
+    feature_names : tuple
+    values, upper : ndarray
+        Proved lower and upper bounds of each score, equal where it is proved. NaN for an invalid row.
+    blocked : ndarray of bool
+        Where a score is 0 only because of the theory's rules.
+    witnesses : dict
+        For each feature with a positive score, its ``contingency`` and the rows ``before`` and ``after`` it
+        changes. Under ``definition="minimal"``, ``before`` may be a row that the rules forbid.
+    """
+
+    @property
+    def feature_names(self) -> tuple[Hashable, ...]:
+        return self._setting.names
+
+    @property
+    def values(self) -> np.ndarray:
+        return _scores(self._setting, [self._found], "values")[0]
+
+    @property
+    def upper(self) -> np.ndarray:
+        return _scores(self._setting, [self._found], "upper")[0]
+
+    @property
+    def blocked(self) -> np.ndarray:
+        return _scores(self._setting, [self._found], "blocked")[0] == 1
+
+    @cached_property
+    def witnesses(self) -> dict[Hashable, Cause]:
+        return {
+            self.feature_names[feature]: Cause(
+                self._contingency(feature), *(self._realised(own).native for own in points)
+            )
+            for feature, points in sorted(getattr(self._found, "witnesses", {}).items())
+        }
+
+    def to_series(self) -> pd.Series:
+        """Return the scores under their features' names."""
+        return pd.Series(
+            self.values, pd.Index(self.feature_names, tupleize_cols=False), name="responsibility"
+        )
+
+    def to_explanation(self) -> shap.Explanation:
+        """Return the scores for shap's plots. They do not add up to anything."""
+        return _explanation(self._setting, self._table, self.values[None], single=True)
+
+    def _contingency(self, feature: int) -> tuple[Hashable, ...]:
+        changed = self._found.witnesses[feature][0] != self._point
+        return tuple(name for name, differs in zip(self.feature_names, changed, strict=False) if differs)
+
+    def _headline(self) -> str:
+        return f"Responsibility for the prediction {self._decision(self.prediction)}"
+
+    def _lines(self) -> list[tuple[str, ...]]:
+        values, upper, blocked, lines = self.values, self.upper, self.blocked, []
+        for feature in np.argsort(-values, kind="stable").tolist():
+            name, score = self.feature_names[feature], _fraction(values[feature])
+            if upper[feature] > values[feature]:
+                score += f" to {_fraction(upper[feature])}"
+            if values[feature]:
+                others = ", ".join(map(str, self._contingency(feature)))
+                how = f"with {others}" if others else "alone"
+            else:
+                how = "blocked by the rules" if blocked[feature] else ""
+            if upper[feature] or blocked[feature]:
+                lines.append((f"{name} = {shown(self.row_values[name])}", score, how))
+        if idle := len(values) - len(lines):
+            lines.append((f"{idle} {'other ' * bool(lines)}feature{'s' * (idle > 1)}", "0", ""))
+        return lines
+
+    def _caveat(self) -> str:
+        partial = self.status == Status.PARTIAL
+        return "time ran out: each score lies between .values and .upper" if partial else ""
+
+    def _record(self) -> dict[str, Any]:
+        return {}
+
+
+class Responsibilities(Batch[Responsibility]):
+    """A ``Responsibility`` for each row. ``values``, ``upper`` and ``blocked`` are (rows, features)."""
+
+    @property
+    def feature_names(self) -> tuple[Hashable, ...]:
+        return self._answers.setting.names
+
+    @property
+    def values(self) -> np.ndarray:
+        return _scores(self._answers.setting, self._answers.found, "values")
+
+    @property
+    def upper(self) -> np.ndarray:
+        return _scores(self._answers.setting, self._answers.found, "upper")
+
+    @property
+    def blocked(self) -> np.ndarray:
+        return _scores(self._answers.setting, self._answers.found, "blocked") == 1
+
+    @property
+    def witnesses(self) -> list[dict[Hashable, Cause]]:
+        return [result.witnesses for result in self]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return each row's status, prediction and message, then a column of scores for each feature."""
+        scores = pd.DataFrame(self.values, self.index, pd.Index(self.feature_names, tupleize_cols=False))
+        return pd.concat([super().to_frame(), scores], axis=1)
+
+    def to_explanation(self) -> shap.Explanation:
+        """Return the scores for shap's plots. They do not add up to anything."""
+        return _explanation(self._answers.setting, self._answers.table, self.values, single=False)
+
+
+def _scores(setting: Setting, found: list[Any], field: str) -> np.ndarray:
+    invalid = np.full(len(setting.names), np.nan)
+    return np.array([getattr(own, field, invalid) for own in found], float).reshape(len(found), len(invalid))
+
+
+def _explanation(setting: Setting, table: Table, values: np.ndarray, *, single: bool) -> shap.Explanation:
+    own = np.stack([feature.values(table) for feature in setting.space.features], axis=1)
+    return to_explanation(values, np.zeros(len(values)), own, setting.names, single=single)
+
+
+def _fraction(score: float) -> str:
+    return str(Fraction(1, round(1 / score))) if score else "0"

@@ -1,0 +1,1 @@
+"""Branch and bound over sums of trees. Start reading at ``engine``."""

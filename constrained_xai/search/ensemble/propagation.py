@@ -1,0 +1,126 @@
+"""What follows at a node without branching: unit clauses, each sum's bound, and leaves that are forced."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from constrained_xai.jit import step
+from constrained_xai.model.trees import rounded
+from constrained_xai.search.ensemble.domains import commit, next_leaf
+from constrained_xai.search.ensemble.regions import Grid, clear_flags, intersect, meets, within
+from constrained_xai.search.ensemble.state import CLOSED, NARROWED, STABLE, Rules, Span, Stack, Work
+from constrained_xai.search.ensemble.sums import FAILS, verdict
+from constrained_xai.search.ensemble.tableau import Tableau
+
+
+@step
+def propagate_clauses(
+    grid: Grid, tableau: Tableau, rules: Rules, stack: Stack, work: Work, span: Span, frame: int
+) -> int:
+    """Enforce each clause that only one variable can still satisfy."""
+    domains, outcome = stack.domains[frame], STABLE
+    for clause in range(len(rules.start) - 1):
+        literals, only, several = rules.literals[rules.start[clause] : rules.start[clause + 1]], -1, False
+        for literal in literals:
+            if meets(literal, domains[literal.variable]):
+                several = only >= 0 and only != literal.variable
+                only = np.int64(literal.variable)
+                if several:
+                    break
+        if only < 0:
+            return CLOSED
+        if several:
+            continue
+        hull = work.common[only]
+        hull.low, hull.high = grid.variables[only].n_interval, -1
+        clear_flags(hull)
+        for literal in literals:
+            if literal.variable == only and meets(literal, domains[only]):
+                hull.low, hull.high = min(hull.low, literal.low), max(hull.high, literal.high)
+                for word in range(len(hull.flags)):
+                    hull.flags[word] |= literal.flags[word]
+        if not within(domains[only], hull):
+            intersect(domains[only], hull)
+            if not commit(grid, tableau, stack, work, span, frame, only):
+                return CLOSED
+            outcome = NARROWED
+    return outcome
+
+
+@step
+def bound_sums(tableau: Tableau, sums: np.ndarray, stack: Stack, work: Work, span: Span, frame: int) -> bool:
+    """Pick each open table's best leaf. Return whether every sum can still hold."""
+    live = stack.live[frame]
+    for number in range(span.first_sum, span.stop_sum):
+        work.slack[number] = stack.settled[frame, number]
+    for number in stack.order[: stack.n_open[frame]]:
+        table, pick = tableau.tables[number], work.picks[number]
+        pick.leaf = next_leaf(live, span, table, -1)
+        if pick.leaf < 0:
+            return False
+        value, second = tableau.leaves[pick.leaf].value, next_leaf(live, span, table, pick.leaf)
+        pick.lead = value - tableau.leaves[second].value if second >= 0 else np.inf
+        work.slack[table.sum] += value
+    for number in range(span.first_sum, span.stop_sum):
+        own, slack = sums[number], work.slack[number]
+        if slack < -own.band:
+            return False
+        if (
+            own.exact
+            and slack <= own.band
+            and replay(tableau, own, work, span, live, number, slack + own.band) == FAILS
+        ):
+            return False
+    return True
+
+
+@step
+def replay(
+    tableau: Tableau, own: np.record, work: Work, span: Span, live: np.ndarray, number: int, reach: float
+) -> int:
+    """Add up a sum as the framework does, with the most favourable leaves within ``reach`` of the picked ones.
+
+    Rounded addition is monotone, so if that fails, all their combinations do. A negative reach takes the
+    picked leaves alone.
+    """
+    plus, minus = own.start[0], own.start[1]
+    for index in range(span.first_table, span.stop_table):
+        table, leaf = tableau.tables[index], work.picks[index].leaf
+        if table.sum != number:
+            continue
+        lowest, most, least = tableau.leaves[leaf].value - reach, -np.inf, np.inf
+        while True:
+            values = tableau.values[tableau.leaves[leaf].node]
+            most, least = max(most, values[table.plus]), min(least, values[table.minus])
+            leaf = next_leaf(live, span, table, leaf)
+            if leaf < 0 or tableau.leaves[leaf].value < lowest:
+                break
+        if table.plus >= 0:
+            plus = rounded(plus + most, own.float32)
+        if table.minus >= 0:
+            minus = rounded(minus + least, own.float32)
+    return verdict(own, plus, minus)
+
+
+@step
+def settle_tables(
+    grid: Grid, tableau: Tableau, sums: np.ndarray, stack: Stack, work: Work, span: Span, frame: int
+) -> int:
+    """Commit to each best leaf that its sum cannot do without."""
+    domains, outcome = stack.domains[frame], STABLE
+    for position in range(stack.n_open[frame] - 1, -1, -1):
+        number = stack.order[position]
+        pick, own = work.picks[number], tableau.tables[number].sum
+        if pick.lead <= work.slack[own] + sums[own].band:
+            continue
+        leaf = tableau.leaves[pick.leaf]
+        for region in tableau.regions[leaf.first : leaf.stop]:
+            if not within(domains[region.variable], region):
+                intersect(domains[region.variable], region)
+                if not commit(grid, tableau, stack, work, span, frame, np.int64(region.variable)):
+                    return CLOSED
+                outcome = NARROWED
+        stack.settled[frame, own] += leaf.value
+        stack.n_open[frame] -= 1
+        stack.order[position], stack.order[stack.n_open[frame]] = stack.order[stack.n_open[frame]], number
+    return outcome

@@ -1,0 +1,116 @@
+"""Sets the engine up for problems over one space, and keeps what can be used again."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Hashable
+from functools import cached_property
+from threading import Lock
+
+import numpy as np
+
+from constrained_xai.model.sets import from_runs
+from constrained_xai.search.clock import Clock
+from constrained_xai.search.ensemble.engine import EnsembleOracle, search
+from constrained_xai.search.ensemble.leaves import Forest, mark_ancestors
+from constrained_xai.search.ensemble.pointers import address_of
+from constrained_xai.search.ensemble.regions import Grid, make_grid, regions_of
+from constrained_xai.search.ensemble.state import Rules, allocate
+from constrained_xai.search.ensemble.sums import Scales, describe_sums, upright
+from constrained_xai.search.ensemble.tableau import Tableau, make_tableau
+from constrained_xai.search.goals import Comparison, Joint, Question
+from constrained_xai.search.problem import Problem
+from constrained_xai.theory.space import Space
+
+CACHE_BYTES = 512 << 20  # of tableaux; the least recently used go first
+
+_ENTRIES: dict[np.dtype, int] = {}  # the engine is compiled for each width of regions
+
+
+class EnsembleSolver:
+    """Threads share one solver, and each gets its own oracles from it."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self._tableaux: OrderedDict[Hashable, Tableau] = OrderedDict()
+        self._bytes, self._lock = 0, Lock()
+
+    def __reduce__(self) -> tuple:
+        return type(self), (self.space,)
+
+    def oracle(self, problem: Problem, clock: Clock) -> EnsembleOracle:
+        added = (*problem.copied, *[-1] * problem.n_auxiliary)
+        grid = self._grid.with_copies(added) if added else self._grid
+        question = upright(problem.question, self.space.model)
+        tableau = self._tableau(problem, question, grid)
+        plain = not added and not problem.extra and problem.keep_rules
+        rules = self._rules if plain else _rules_of(problem, grid)
+        sums = describe_sums(question, self.space.model, self._scales)
+        parts = grid, tableau, sums, rules, *allocate(grid, tableau, dtype := self._sides.dtype), clock
+        if dtype not in _ENTRIES:
+            box, point, costs = np.empty(0, bool), np.empty(0, np.int32), np.empty(0)
+            _ENTRIES[dtype] = address_of(
+                search, EnsembleOracle(*parts, 0), box, point, costs, 0.0, 0.0, 0, point
+            )
+        return EnsembleOracle(*parts, _ENTRIES[dtype])
+
+    def _tableau(self, problem: Problem, question: Question, grid: Grid) -> Tableau:
+        shape = tuple(tuple(map(_shape, goal)) for goal in question)
+        key = shape, problem.copied, problem.n_auxiliary, tuple(problem.pinned.items())
+        with self._lock:
+            if key in self._tableaux:
+                self._tableaux.move_to_end(key)
+                return self._tableaux[key]
+        tableau = make_tableau(self._forest(problem), grid, question, _outer_box(problem, grid))
+        with self._lock:
+            self._bytes += tableau.nbytes * (key not in self._tableaux)
+            self._tableaux[key] = tableau
+            while self._bytes > CACHE_BYTES and len(self._tableaux) > 2:
+                self._bytes -= self._tableaux.popitem(last=False)[1].nbytes
+        return tableau
+
+    def _forest(self, problem: Problem) -> Forest:
+        trees, differs = self.space.model.trees, np.empty(0, bool)
+        if problem.twins:
+            on_twin = np.isin(self.space.splits.variable, problem.twins)
+            differs = mark_ancestors(trees, on_twin, np.empty(len(trees.split), bool))
+        return Forest(trees, self._sides, problem.alias, differs)
+
+    @cached_property
+    def _grid(self) -> Grid:
+        return make_grid(self.space.offsets, self.space.n_ordered, self.space.splits)
+
+    @cached_property
+    def _sides(self) -> np.ndarray:
+        return regions_of(self.space.splits, self._grid)
+
+    @cached_property
+    def _scales(self) -> Scales:
+        return Scales.of(self.space.model)
+
+    @cached_property
+    def _rules(self) -> Rules:
+        return _rules_of(Problem(self.space, ()), self._grid)
+
+
+def _shape(own: Comparison | Joint) -> tuple:
+    """What decides a sum's tables; its bound does not."""
+    return (
+        (_shape(own.first), _shape(own.second)) if isinstance(own, Joint) else (own.plus, own.minus, own.copy)
+    )
+
+
+def _outer_box(problem: Problem, grid: Grid) -> np.ndarray:
+    sizes = grid.variables["size"]
+    runs = np.stack([np.zeros_like(sizes), sizes], axis=1)
+    for variable, cell in problem.pinned.items():
+        runs[variable] = cell, cell + 1
+    return regions_of(from_runs(np.arange(len(sizes)), np.ones_like(sizes), runs), grid)[:, 0].copy()
+
+
+def _rules_of(problem: Problem, grid: Grid) -> Rules:
+    """A region has one interval, so each run of a literal becomes a literal of its own."""
+    start, literals = problem.clauses
+    variable = np.repeat(literals.variable, np.diff(literals.start))
+    runs = from_runs(variable, np.ones_like(variable), literals.runs)
+    return Rules(literals.start[start], regions_of(runs, grid)[:, 0].copy())

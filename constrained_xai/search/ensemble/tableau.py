@@ -1,0 +1,131 @@
+"""A question laid out for search, once for all the rows that ask it.
+
+Each tree of each sum is a *table* of leaves, best first, and a set of leaves is a bitset. For each slot
+there is a mask of the leaves that it leaves alive. So narrowing a variable is an AND, and a tree's bound
+is its first set bit.
+"""
+
+from __future__ import annotations
+
+from itertools import zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from constrained_xai.errors import UnsupportedModelError
+from constrained_xai.jit import lean_kernel
+from constrained_xai.model.trees import Trees
+from constrained_xai.search.ensemble.leaves import NO_TREE, TERM, Forest, list_leaves
+from constrained_xai.search.ensemble.regions import ONE, Grid, has_flag
+from constrained_xai.search.goals import Comparison, Joint, Question
+
+MASK_BYTES = 96 << 20  # beyond this, neighbouring slots share a mask and leaves are checked one by one
+MAX_LEAVES = 20_000_000  # about 4 GB with their regions; a search would not finish on so many anyway
+
+TABLE = np.dtype(
+    [(name, "i4") for name in ("first_word", "stop_word", "sum", "plus", "minus")] + [("leaf_zero", "i8")],
+    align=True,
+)
+SPAN = np.dtype([(name, "i4") for name in ("table", "sum", "word")], align=True)
+
+
+class Tableau(NamedTuple):
+    """Bit ``b`` of word ``w`` of a table is the leaf ``leaf_zero + 64 * w + b``."""
+
+    goals: np.ndarray  # SPAN: where each goal begins, and the last one ends
+    tables: np.ndarray  # TABLE
+    leaves: np.ndarray  # LEAF
+    regions: np.ndarray  # of the leaves
+    masks: np.ndarray  # a variable's rows: "up to" each block of slots, "from" each, then one a loose slot
+    first_mask: np.ndarray  # of each variable, and the end
+    shift: int  # a block has 2 ** shift slots
+    values: np.ndarray  # the model's own leaf values, for sums that end within rounding of their bound
+
+    @property
+    def nbytes(self) -> int:
+        return self.leaves.nbytes + self.regions.nbytes + self.masks.nbytes
+
+
+def make_tableau(forest: Forest, grid: Grid, question: Question, box: np.ndarray) -> Tableau:
+    """Lay out a question for searches inside a box, given as a region for each variable."""
+    sums = [_terms(forest.trees, own) for goal in question for own in goal]
+    terms = np.concatenate([np.empty((0, 2), TERM), *sums])
+    if (found := list_leaves(forest, terms, box, MAX_LEAVES)) is None:
+        raise UnsupportedModelError(
+            f"This query would search more than the limit of {MAX_LEAVES:,} leaves. Fit fewer or shallower trees."
+        )
+    leaves, regions = found
+    leaves = leaves[np.lexsort((-leaves["value"], leaves["table"]))]
+    counts = np.bincount(leaves["table"], minlength=len(terms))
+    words = np.r_[0, np.cumsum(-(-counts // 64))]
+
+    tables = np.zeros(len(terms), TABLE)
+    tables["first_word"], tables["stop_word"] = words[:-1], words[1:]
+    tables["leaf_zero"] = np.cumsum(counts) - counts - 64 * words[:-1]
+    tables["sum"] = np.repeat(np.arange(len(sums)), [len(own) for own in sums])
+    tables["plus"], tables["minus"] = terms["plus"][:, 0], terms["minus"][:, 0]
+    goals = np.zeros(len(question) + 1, SPAN)
+    goals["sum"][1:] = np.cumsum([len(goal) for goal in question])
+    goals["table"] = np.searchsorted(tables["sum"], goals["sum"])
+    goals["word"] = words[goals["table"]]
+
+    n_interval, sizes, shift = grid.variables["n_interval"], grid.variables["size"], 0
+    while 16 * (n_interval >> shift).sum() * words[-1] > MASK_BYTES:
+        shift += 1
+    first_mask = np.r_[0, np.cumsum(2 * -(-n_interval >> shift) + sizes - n_interval)]
+    masks = np.zeros((first_mask[-1] + 1, words[-1]), np.uint64)
+    tableau = Tableau(goals, tables, leaves, regions, masks, first_mask, shift, forest.trees.value)
+    _fill_masks(tableau, grid.variables)
+    return tableau
+
+
+def _terms(trees: Trees, own: Comparison | Joint) -> np.ndarray:
+    """Return the rows of terms that make the tables of one sum, in the order of the trees."""
+    singles = [_single_terms(trees, part) for part in (own if isinstance(own, Joint) else (own,))]
+    none = (NO_TREE, -1, -1, 0)
+    pairs = zip_longest(*singles, *[[]] * (2 - len(singles)), fillvalue=none)
+    return np.array([[b, a] if a is none else [a, b] for a, b in pairs], TERM).reshape(-1, 2)
+
+
+def _single_terms(trees: Trees, comparison: Comparison) -> list[tuple[int, int, int, int]]:
+    columns = np.array([comparison.plus, comparison.minus]) - trees.first_score[:, None]
+    columns[(columns < 0) | (columns >= trees.value.shape[1])] = -1
+    used = np.flatnonzero(columns.max(axis=1) >= 0)
+    return [
+        (tree, *pair, comparison.copy)
+        for tree, pair in zip(used.tolist(), columns[used].tolist(), strict=True)
+    ]
+
+
+@lean_kernel
+def _fill_masks(tableau: Tableau, variables: np.ndarray) -> None:
+    """Note where each leaf dies, spread that along the intervals, and invert. The last row has all leaves."""
+    masks, shift = tableau.masks, tableau.shift
+    for number in range(len(tableau.leaves)):
+        leaf = tableau.leaves[number]
+        position = number - tableau.tables[leaf.table].leaf_zero
+        word, bit = position >> 6, ONE << np.uint64(position & 63)
+        masks[-1, word] |= bit
+        for region in tableau.regions[leaf.first : leaf.stop]:
+            variable, up_to = variables[region.variable], tableau.first_mask[region.variable]
+            n_blocks = -(-variable.n_interval >> shift)
+            low, high = (
+                (region.low >> shift, region.high >> shift) if region.low <= region.high else (n_blocks, -1)
+            )
+            if low > 0:
+                masks[up_to + low - 1, word] |= bit
+            if high + 1 < n_blocks:
+                masks[up_to + n_blocks + high + 1, word] |= bit
+            for flag in range(variable.size - variable.n_interval):
+                if not has_flag(region, flag):
+                    masks[up_to + 2 * n_blocks + flag, word] |= bit
+    for number in range(len(variables)):
+        up_to, n_blocks = tableau.first_mask[number], -(-variables[number].n_interval >> shift)
+        for block in range(1, n_blocks):
+            down, up = up_to + n_blocks - 1 - block, up_to + n_blocks + block
+            for word in range(masks.shape[1]):
+                masks[down, word] |= masks[down + 1, word]
+                masks[up, word] |= masks[up - 1, word]
+    for row in range(len(masks) - 1):
+        for word in range(masks.shape[1]):
+            masks[row, word] = ~masks[row, word]

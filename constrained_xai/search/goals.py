@@ -1,0 +1,67 @@
+"""What a search looks for, in terms of the model's scores.
+
+A *goal* is a tuple of sums that must all hold, and a *question* is a tuple of goals of which any will do.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from constrained_xai.model.heads import Cut, Head
+
+NO_SCORE = -1
+
+
+class Comparison(NamedTuple):
+    """``score[plus] - score[minus] >= bound``, with both scores rounded as the framework rounds them."""
+
+    plus: int
+    minus: int
+    bound: float = 0.0
+    strict: bool = False  # > in place of >=
+    softmax: bool = False  # scores that are very close tie as probabilities
+    copy: int = 0  # which of two rows, in a search with twins
+
+    def negated(self) -> Comparison:
+        return self._replace(plus=self.minus, minus=self.plus, bound=-self.bound, strict=not self.strict)
+
+
+class Joint(NamedTuple):
+    """The margins of two comparisons add up to at least zero, give or take rounding.
+
+    It follows from the two, but prunes far better, because their trees are bounded in pairs.
+    """
+
+    first: Comparison
+    second: Comparison
+
+
+Goal = tuple[Comparison | Joint, ...]
+Question = tuple[Goal, ...]
+
+ANYTHING: Question = ((),)  # any possible point
+
+
+def wins(head: Head, position: int) -> tuple[Comparison, ...]:
+    """Return the comparisons that all hold exactly when the head predicts the class at this position."""
+    if isinstance(head.rule, Cut):
+        above = Comparison(head.scores[head.rule.score], NO_SCORE, head.rule.at)
+        return (above if position == head.rule.above else above.negated(),)
+    own, softmax = head.scores[position], head.rule is not None and head.rule.softmax
+    return tuple(Comparison(own, rival, 0.0, rival < own, softmax) for rival in head.scores if rival != own)
+
+
+def between(score: int, low: float, high: float) -> tuple[Comparison, ...]:
+    """Return the comparisons for ``low <= score < high``."""
+    return Comparison(score, NO_SCORE, low), Comparison(score, NO_SCORE, high).negated()
+
+
+def breaking(comparisons: tuple[Comparison, ...]) -> Question:
+    """Ask for a point at which one of the comparisons fails."""
+    return tuple((comparison.negated(),) for comparison in comparisons)
+
+
+def parting(comparisons: tuple[Comparison, ...]) -> Question:
+    """Ask for two rows: all the comparisons hold in the first, and one fails in the second."""
+    broken = [(kept, kept.negated()._replace(copy=1)) for kept in comparisons]
+    return tuple((*comparisons, lost, Joint(kept, lost)) for kept, lost in broken)
