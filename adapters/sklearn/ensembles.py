@@ -150,8 +150,8 @@ class Boosting(Ensemble):
         random = getattr(start, "strategy", None) == "stratified"
         if random or not (isinstance(start, str) or type(start) in (DummyClassifier, DummyRegressor)):
             raise UnsupportedModelError(
-                f"This {self.name} starts from init={type(start).__name__}, whose score is not a constant, so "
-                "the model is not a sum of trees. Fit it with the default init."
+                f"This {self.name} starts from init={type(start).__name__}, whose score is not a constant, "
+                "so the model is not a sum of trees. Fit it with the default init."
             )
 
     def parts(self) -> Parts:
@@ -189,7 +189,7 @@ class HistBoosting(Ensemble):
 
 
 class AdaBoost(Ensemble):
-    """A weighted vote: each tree is for one class and against the others. Scores are ``decision_function``."""
+    """A weighted vote, as in ``decision_function``: each tree is for one class and against the others."""
 
     def parts(self) -> Parts:
         classes, weights, trees = self.model.classes_, self.model.estimator_weights_, []

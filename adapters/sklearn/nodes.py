@@ -31,7 +31,7 @@ def read_tree(
         for node in nodes.tolist():
             if kinds[node] not in (_BITSET, _HASH) or column[node] not in levels:
                 raise UnsupportedModelError(
-                    f"A {type(estimator).__name__} in this model has a categorical split that cannot be read. "
+                    f"A {type(estimator).__name__} in this model has an unreadable categorical split. "
                     "Encode the column in a Pipeline, or use a RandomForest with categorical_features."
                 )
             codes = np.arange(len(levels[column[node]]), dtype=np.uint32)

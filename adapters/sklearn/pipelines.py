@@ -92,8 +92,8 @@ class PipelineSource(Source):
             and not np.isnan(self.absent)
         ):
             raise InputError(
-                f"Behind these steps, {self.inner.name} tells apart a sparse matrix's stored zeros, its holes and "
-                "NaN. Explain the final estimator on the transformed columns."
+                f"Behind these steps, {self.inner.name} tells apart a sparse matrix's stored zeros, "
+                "its holes and NaN. Explain the final estimator on the transformed columns."
             )
         inner = self.inner.read(given)
         tracer.note(_wiring_of(inner), self.traces, self.steps)

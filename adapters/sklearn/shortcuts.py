@@ -23,12 +23,13 @@ def numbers_only(
     """Return a shortcut through one ColumnTransformer on a frame, if no branch takes both kinds of column."""
     if len(steps) > 1 or not isinstance(whole := steps[0], ColumnTransformer) or layout.container != "pandas":
         return None
-    pruned, outputs = copy.copy(whole), []
+    pruned = copy.copy(whole)
+    outputs: list[int] = []
     pruned.transformers_, pruned.sparse_output_ = [], False
     for name, branch, columns in whole.transformers_:
         own = range(whole.output_indices_[name].start, whole.output_indices_[name].stop)
         encoded = {column in levels for column in whole._transformer_to_input_indices[name]}
-        if len(encoded) > 1 and not isinstance(branch, str):
+        if len(encoded) > 1 and branch != "drop":
             return None
         pruned.transformers_.append((name, "drop" if True in encoded else branch, columns))
         outputs += [] if True in encoded else own

@@ -107,7 +107,7 @@ def _bins(step: Any, width: int) -> Wiring:
 
 def _imputer(step: Any, width: int) -> Wiring:
     dropped = step.statistics_ != step.statistics_  # NaN: the column was empty when it was fitted
-    kept = np.flatnonzero(~dropped | step.keep_empty_features)
+    kept = np.flatnonzero(~dropped | step.keep_empty_features).tolist()
     flags = _indicator(step.indicator_, width).outputs if step.add_indicator else []
     return Wiring([*((column, Change.KEPT) for column in kept), *flags], sentinel=step.missing_values)
 

@@ -43,6 +43,7 @@ class Wrapper(Source):
         inner = self.inner
         self.name, self.n_columns, self.columns = type(model).__name__, inner.n_columns, inner.columns
         self.wants_frame, self.dtypes, self.absent = inner.wants_frame, dict(inner.dtypes), inner.absent
+        self.respells = inner.respells
 
     @abstractmethod
     def head(self, inner: Head, dtype: type) -> Head:
@@ -103,8 +104,9 @@ class Calibrated(Wrapper):
         require_fitted(model)
         if len(model.calibrated_classifiers_) > 1:
             raise UnsupportedModelError(
-                f"This {type(model).__name__} averages {len(model.calibrated_classifiers_)} calibrated models, one "
-                "a fold, which is not a sum of trees. Fit it with ensemble=False, or around a FrozenEstimator."
+                f"This {type(model).__name__} averages {len(model.calibrated_classifiers_)} calibrated "
+                "models, one a fold, which is not a sum of trees. Fit it with ensemble=False, or around a "
+                "FrozenEstimator."
             )
         super().__init__(model, model.calibrated_classifiers_[0].estimator)
 

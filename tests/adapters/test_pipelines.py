@@ -228,7 +228,7 @@ def test_columns_of_which_only_the_gaps_count():
 
 
 def test_empty_column_and_indicators():
-    rows = np.c_[np.full(200, np.nan), np.where(NUMBERS < [30, -np.inf], np.nan, NUMBERS)]
+    rows = np.c_[np.full(200, np.nan), np.where([30, -np.inf] > NUMBERS, np.nan, NUMBERS)]
     pipeline = make_pipeline(make_union(SimpleImputer(), MissingIndicator()), tree()).fit(rows, Y)
     assert_read_exactly(pipeline, rows)
     assert [axis.refused[-1] for axis in axes_of(pipeline, rows)] == [False, False, True]

@@ -67,7 +67,9 @@ def look_through(
     shortcut : Shortcut, optional
         A cheaper transform for the columns of numbers, which take nearly all the calls.
     """
-    used = np.zeros(len(inner.axes), bool)
+    # An unused column is watched too if it has cuts, at which the model begins to refuse values.
+    used = np.array([isinstance(axis, NumberAxis) and len(axis.cuts) > 0 for axis in inner.axes])
+    used &= [source not in levels for source in sources]
     used[inner.splits.variable] = True
     axes: list[Axis] = [LevelAxis.uncut()] * len(layout.names)
     old_cells = [np.empty(0, np.int32)] * len(inner.axes)

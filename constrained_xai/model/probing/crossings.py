@@ -39,7 +39,7 @@ class Samples(NamedTuple):
 def find_crossings(
     prober: Prober, domains: Mapping[int, Domain], seeds: Mapping[int, np.ndarray] | None = None
 ) -> dict[int, Samples]:
-    """Return samples of each column that hold both sides of every change, and the numbers around ``seeds``."""
+    """Return samples that hold both sides of every change, and the numbers around ``seeds``."""
     ranks, asked = {}, {}
     for column, domain in domains.items():
         ranks[column], asked[column] = _first_ranks(domain, (seeds or {}).get(column, np.empty(0)))
@@ -109,7 +109,7 @@ def _next_values(prober: Prober, column: int, grid: Grid, samples: Samples) -> n
 def _guesses(
     prober: Prober, column: int, grid: Grid, samples: Samples, gaps: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each inner cut within a gap: which gap, the rank where a line meets it, and how far rounding moves it."""
+    """Return, for each inner cut in a gap: the gap, the rank where a line meets it, and the likely error."""
     cells, numbers, _ = samples.outcome
     found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
     for position, output in enumerate(prober.watched[column]):

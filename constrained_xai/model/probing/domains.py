@@ -11,8 +11,8 @@ from constrained_xai.model.probing.grids import Grid
 from constrained_xai.model.probing.prober import Prober
 
 # Where a step overflows and the next one raises, the exact edge would cost 64 calls a column. It is put
-# at these magnitudes if they are safe, and otherwise found to about 2%. The numbers beyond are refused.
-LARGEST, SMALLEST = 2.0**100, 2.0**-100
+# at this magnitude if that is safe, and otherwise found roughly. The numbers beyond it are refused.
+LARGEST = 2.0**100
 OVERFLOW_STEPS = 12
 
 
@@ -89,8 +89,7 @@ def _draw_in_ends(prober: Prober, domains: Mapping[int, Domain]) -> None:
     ends, anchors = [], {column: _anchors(domain) for column, domain in domains.items()}
     for (column, domain), raises in zip(domains.items(), prober.raising(trials), strict=True):
         for side in (domain.low, domain.high) if raises else ():
-            values = domain.grid.values(side)
-            safe = domain.grid.floor(np.sign(values) * np.clip(np.abs(values), SMALLEST, LARGEST))
+            safe = domain.grid.floor(np.clip(domain.grid.values(side), -LARGEST, LARGEST))
             side[:] = np.clip(safe, domain.low, domain.high)
             ends += [(column, side, number) for number in range(len(side))]
     trials = [

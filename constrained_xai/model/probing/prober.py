@@ -93,7 +93,7 @@ class Prober:
                 table = self._call(chunk)
             except Exception as error:
                 raise UnsupportedModelError(
-                    f"The preprocessing raises an error on some values and not on others like them ({error}). "
+                    f"The preprocessing raises an error on some values and not on similar ones ({error}). "
                     "Explain the final estimator on the transformed columns."
                 ) from error
             outputs = self._columns(table, [output for column in chunk for output in self._outputs[column]])
@@ -171,9 +171,7 @@ class Prober:
         return outcome
 
 
-def plain_row(
-    layout: Layout, levels: Mapping[int, Sequence], landmarks: Mapping[int, Sequence[float]]
-) -> list[Any]:
+def plain_row(layout: Layout, levels: Mapping[int, Sequence], landmarks: Mapping[int, Any]) -> list[Any]:
     """Return a value a column that any transform accepts: a known level, or a number above the landmarks."""
     row: list[Any] = []
     for column, dtype in enumerate(layout.dtypes):
