@@ -1,0 +1,1 @@
+"""Measurements beside other tools. See docs/performance.md."""
