@@ -10,13 +10,18 @@ from constrained_xai.model.axes import NumberAxis
 from constrained_xai.model.form import Model
 
 
+def number_axes(model: Model) -> Sequence[NumberAxis]:
+    """Return the axes of a form that has no columns of levels yet."""
+    return cast(Sequence[NumberAxis], model.axes)
+
+
 def read_as(model: Model, low: Any, high: Any, value: float, columns: Sequence[int]) -> Model:
     """Return the model that reads each ``low < x <= high`` in these columns as ``value``."""
     if not len(columns):
         return model
     axes, old_cells = list(model.axes), [np.arange(axis.size) for axis in model.axes]
     for column in columns:
-        old = cast(NumberAxis, axes[column])
+        old = number_axes(model)[column]
         outside = old.cuts[(old.cuts < low) | (old.cuts > high)]
         cuts = np.union1d(outside, [end for end in (low, high) if np.isfinite(end)])
         tops = np.r_[cuts, np.inf, np.nan]

@@ -10,6 +10,8 @@ from typing import Any
 
 from constrained_xai.errors import UnsupportedModelError
 
+MAX_COLUMNS = 1_000_000  # each gets its own axis; a corrupt count must not fill the memory
+
 
 def opening(model: Any) -> bytes:
     """Return the first bytes of a file after any byte-order mark and blank space; nothing for an object."""
@@ -50,8 +52,9 @@ def reading(name: str) -> Iterator[None]:
         raise
     except Exception as error:  # parsers and native loaders each have classes of their own
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).strip().partition("\n")[0]
+        cause = cause if len(cause) < 200 else "..." + cause[-160:]  # native errors open with a place in C++
         raise UnsupportedModelError(
-            f"{name} is truncated or malformed: {cause[:300].rstrip('.')}. Save or export it again."
+            f"{name} is truncated or malformed: {cause.rstrip('.')}. Save or export it again."
         ) from error
 
 

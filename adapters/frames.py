@@ -1,12 +1,14 @@
 """Hand frames to a framework in the form that it reads fastest, and that means the same."""
 
 from collections.abc import Container, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from constrained_xai.errors import InputError
+from constrained_xai.model.inputs import from_polars
 from constrained_xai.model.sources import comes_from
 from constrained_xai.model.table import Layout
 
@@ -19,14 +21,7 @@ def is_plain(model: Any, package: str) -> bool:
 
 def as_pandas(X: Any) -> Any:
     """Convert a polars frame, and leave any other rows as they are."""
-    if not comes_from(X, "polars"):
-        return X
-
-    def convert(values: Any) -> Any:
-        levels = getattr(values.dtype, "categories", None) if type(values.dtype).__name__ == "Enum" else None
-        return values.to_numpy() if levels is None else pd.Categorical(values.to_numpy(), levels.to_list())
-
-    return pd.DataFrame({values.name: convert(values) for values in X.get_columns()})
+    return from_polars(X) if comes_from(X, "polars") else X
 
 
 def numbers(X: pd.DataFrame | np.ndarray) -> np.ndarray:
@@ -42,20 +37,25 @@ def dtypes(X: pd.DataFrame | np.ndarray) -> list[Any]:
     return X.dtypes.tolist() if isinstance(X, pd.DataFrame) else [X.dtype] * X.shape[1]
 
 
-def check_codes(
-    layout: Layout, categories: Mapping[int, pd.CategoricalDtype], matched: Container[int]
-) -> None:
-    """Numbers in a categorical column are read as codes. Refuse them where they could as well be levels."""
-    for column, dtype in categories.items():
-        levels = dtype.categories
-        if (
-            column not in matched
-            and levels.dtype.kind in "iuf"
-            and levels.tolist() != list(range(len(levels)))
-        ):
+def look_like_codes(levels: Sequence[Any]) -> bool:
+    """Are these levels numbers other than their own positions?"""
+    return all(isinstance(level, Real) for level in levels) and list(levels) != list(range(len(levels)))
+
+
+def check_codes(layout: Layout, fitted: Mapping[int, pd.CategoricalDtype], matched: Container[int]) -> None:
+    """Refuse the columns in which the framework would silently take positions for values, or the reverse."""
+    for column, (name, dtype) in enumerate(zip(layout.names, layout.dtypes, strict=True)):
+        if column in matched:
+            continue
+        if isinstance(dtype, pd.CategoricalDtype):
             raise InputError(
-                f"The model was fitted with {layout.names[column]!r} as a category whose levels are numbers, and "
-                "would read plain numbers there as positions among them. Convert it with astype('category')."
+                f"Column {name!r} has the dtype category, but the model reads numbers there. Convert it to "
+                "the numbers that the model was fitted on."
+            )
+        if column in fitted and look_like_codes(fitted[column].categories.tolist()):
+            raise InputError(
+                f"The model was fitted with {name!r} as a category whose levels are numbers, and would read "
+                "plain numbers there as positions among them. Convert it with astype('category')."
             )
 
 

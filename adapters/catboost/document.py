@@ -12,6 +12,8 @@ from constrained_xai.model.floats import cast_at_most
 from constrained_xai_adapters.files import require
 
 MAX_SYMMETRIC_DEPTH = 16  # CatBoost's own limit
+MAX_CLASSES = 100_000  # each is a column of every prediction; a corrupt count must not fill the memory
+MULTILABEL = ("MultiLogloss", "MultiCrossEntropy")
 
 _UNREAD = {
     "ctrs": "target statistics of its categorical columns. Fit it with a one_hot_max_size of at least their "
@@ -52,13 +54,26 @@ class Document:
         symmetric = "oblivious_trees" in content
         listed = content["oblivious_trees" if symmetric else "trees"]
         self.trees = [self._symmetric(tree) if symmetric else self._nested(tree) for tree in listed]
+        require(self.trees, "it has no trees")
 
     @property
     def loss(self) -> str:
         return self.info.get("params", {}).get("loss_function", {}).get("type", "")
 
+    def check_classes(self) -> None:
+        """Raise unless each score has its place among the classes."""
+        notes = self.info.get("class_params", self.info.get("multiclass_params"))
+        if notes is None or self.loss in MULTILABEL:
+            return
+        places, names, count = notes["class_to_label"], notes["class_names"], notes["classes_count"]
+        size = count or len(names) or len(places)
+        require(len(names) in (0, size) and 2 <= size <= MAX_CLASSES, "its classes are miscounted")
+        require(all(isinstance(name, str | int | float) for name in names), "a class has no name")
+        require(len(set(places)) == len(places) == max(2, len(self.bias)), "its classes are miscounted")
+        require(set(places) <= set(range(size)), "its classes are misnumbered")
+
     def _number_tests(self, numeric: list[dict[str, Any]]) -> None:
-        """A split names a test by number: all the borders in order, then all the hashes. Ours sends left what fails it."""
+        """A split names its test by number, among all the borders and then all the hashes."""
         tests = [
             (
                 own["flat_feature_index"],
@@ -89,6 +104,7 @@ class Document:
     def _tree(
         self, left: np.ndarray, right: np.ndarray, test: np.ndarray, value: np.ndarray, cover: Any
     ) -> RawTree:
+        """What fails a test goes left."""
         codes = {int(node): self._value[test[node]] for node in np.flatnonzero(test >= self._n_borders)}
         ranges = {
             node: np.array([[-np.inf, code - 0.5], [code + 0.5, np.inf]]) for node, code in codes.items()

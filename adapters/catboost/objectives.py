@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from dataclasses import dataclass
 
 import catboost
@@ -11,40 +12,53 @@ import numpy as np
 from constrained_xai.model import links
 from constrained_xai.model.heads import Argmax, Cut, Head
 from constrained_xai_adapters import libm
-from constrained_xai_adapters.catboost.document import Document
+from constrained_xai_adapters.catboost.document import MULTILABEL, Document
 from constrained_xai_adapters.catboost.saving import loaded
 
 MULTICLASS = ("MultiClass", "MultiClassOneVsAll")
-CLASSIFYING = ("Logloss", "CrossEntropy", "Focal", "MultiLogloss", "MultiCrossEntropy", *MULTICLASS)
+CLASSIFYING = ("Logloss", "CrossEntropy", "Focal", *MULTILABEL, *MULTICLASS)
 
-_COLUMN = {"feature_index": 0, "flat_feature_index": 0, "has_nans": False, "nan_value_treatment": "AsIs"}
-_EMPTY = {
-    "features_info": {"float_features": [_COLUMN | {"borders": [0.0]}]},
-    "model_info": {},
-    "oblivious_trees": [{"leaf_values": [0.0, 0.0], "leaf_weights": [1, 1], "splits": [{"split_index": 0}]}],
-    "scale_and_bias": [1, [0]],
-}
+_DEPTH = 8
+_LEAVES = 2**_DEPTH
+_threads = threading.local()
 
 
 @dataclass(frozen=True)
 class Exponent:
-    """CatBoost has an ``exp`` of its own, which a model that adds 0 to a baseline applies for us."""
+    """CatBoost has an ``exp`` of its own, which it applies for us to the leaves of a spare tree."""
 
-    empty: catboost.CatBoost
-    slope: float = 1.0
+    slope: float
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        if not len(scores):
-            return scores
-        rows = catboost.Pool(np.zeros((len(scores), 1), np.float32), thread_count=1)
-        rows.set_baseline(self.slope * scores.astype(np.float64))
-        return self.empty.predict(rows, "Exponent", thread_count=1).reshape(scores.shape)
+        if not hasattr(_threads, "spare"):
+            _threads.spare = _spare_tree()
+        tree, row_for_each_leaf = _threads.spare
+        values = np.zeros(-(-scores.size // _LEAVES) * _LEAVES)
+        values[: scores.size] = self.slope * scores.ravel().clip(-1000, 1000)  # 0 and infinity begin sooner
+        for leaves in values.reshape(-1, _LEAVES):
+            tree.set_leaf_values(leaves)
+            tree.set_scale_and_bias(1, [0])  # which makes it forget the old leaves
+            leaves[:] = tree.predict(row_for_each_leaf, "Exponent", thread_count=1)
+        return values[: scores.size].reshape(scores.shape)
+
+
+def _spare_tree() -> tuple[catboost.CatBoost, catboost.Pool]:
+    column = {"has_nans": False, "nan_value_treatment": "AsIs", "borders": [0.5]}
+    columns = [column | {"feature_index": bit, "flat_feature_index": bit} for bit in range(_DEPTH)]
+    splits, zeros = [{"split_index": bit} for bit in range(_DEPTH)], [0.0] * _LEAVES
+    content = {
+        "features_info": {"float_features": columns},
+        "oblivious_trees": [{"leaf_values": zeros, "leaf_weights": zeros, "splits": splits}],
+        "scale_and_bias": [1, [0]],
+    }
+    bits = np.arange(_LEAVES)[:, None] >> np.arange(_DEPTH) & 1
+    return loaded(content, catboost.CatBoost), catboost.Pool(bits.astype(np.float32), thread_count=1)
 
 
 def class_heads(document: Document, classes: np.ndarray) -> list[Head]:
     """Return one head for all the classes, or one for each label."""
     n_scores = len(document.bias)
-    if n_scores > 1 and document.loss not in ("MultiLogloss", "MultiCrossEntropy"):
+    if n_scores > 1 and document.loss not in MULTILABEL:
         link = libm.sigmoid if document.loss == "MultiClassOneVsAll" else links.softmax
         return [Head(range(n_scores), classes, Argmax(), link)]
     probability = float(document.info.get("binclass_probability_threshold", 0.5))
@@ -61,7 +75,7 @@ def value_heads(document: Document, raw: bool) -> list[Head]:
     return [
         Head(
             range(score, score + 1),
-            link=Exponent(loaded(_EMPTY, catboost.CatBoost), slope) if slope else None,
+            link=Exponent(slope) if slope else None,
         )
         for score, slope in enumerate(slopes or [0] * len(document.bias))
     ]

@@ -36,12 +36,16 @@ def from_file(path: Path, binary: bool) -> Source:
     """Read a saved model as the classifier or regressor that its loss makes it."""
     with reading(path.name):
         document = Document(converted(path) if binary else parse_json(path.read_bytes()))
+        document.check_classes()
         kind = (
             catboost.CatBoostClassifier
             if document.loss in objectives.CLASSIFYING
             else catboost.CatBoostRegressor
         )
-        return CatBoostSource(path.name, document, loaded(document.content, kind))
+        source = CatBoostSource(path.name, document, loaded(document.content, kind))
+        for ask in (source.predict, source.outputs):  # some faults in its notes show only now
+            ask(np.zeros((1, source.n_columns)))
+        return source
 
 
 class CatBoostSource(Source):
@@ -86,8 +90,8 @@ class CatBoostSource(Source):
             numbers = [position.get(hash_of[_spelled(level)], -1) for level in own]
             if set(position.values()).difference(numbers):
                 raise UnsupportedModelError(
-                    f"CatBoost does not keep the names of the levels of {layout.names[column]!r}. Pass data and "
-                    "rows in which that column has the dtype category, with all the levels of the training rows."
+                    f"CatBoost does not keep the names of the levels of {layout.names[column]!r}. Pass data "
+                    "and rows in which that column has the dtype category, with all its training levels."
                 )
             codes[column] = own, [*numbers, -1, None]
         return self.model.with_levels(codes)
@@ -116,14 +120,14 @@ class CatBoostSource(Source):
         return chances[:, self.present]
 
     def _ask(self, X: Any, method: str, kind: str | None) -> np.ndarray:
-        """Return the answer of an estimator's method, or a bare model's of that kind, with a column an output."""
+        """Return an estimator's method, or a bare model's prediction of that kind, as (rows, outputs)."""
         if not X.shape[0]:
             return np.empty((0, max(2, self.model.n_scores, len(self.native.classes_))))
-        rows = self._rows(X) if self.plain else X
+        rows, options = (self._rows(X), {"thread_count": 1}) if self.plain else (X, {})
         if self.bare and kind:
-            answer = self.native.predict(rows, kind, thread_count=1)
+            answer = self.native.predict(rows, kind, **options)
         else:
-            answer = getattr(self.native, method)(rows, thread_count=1)
+            answer = getattr(self.native, method)(rows, **options)
         return np.asarray(answer).reshape(X.shape[0], -1)
 
     def _rows(self, X: Any) -> np.ndarray:

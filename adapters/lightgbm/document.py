@@ -38,9 +38,9 @@ class Document:
         require(len(self.blocks) % self.n_scores == 0, "its last round lacks some trees")
         listed = self.header.get("tree_sizes")
         require(listed is None or len(listed.split()) == len(self.blocks), "it lacks some trees")
-        require("parameters:" not in rest or "end of parameters" in rest, "it ends within its parameters")
-        levels = rest.partition("\npandas_categorical:")[2]
-        self.levels: list[list[Any]] | None = json.loads(levels) if levels else None
+        before, named, levels = rest.partition("\npandas_categorical:")
+        require(named or before.rstrip().endswith("end of parameters"), "it ends too early")
+        self.levels: list[list[Any]] | None = json.loads(levels) if named else None
         require(all(len(set(own)) == len(own) for own in self.levels or ()), "a category is listed twice")
         declared = re.search(r"^\[categorical_feature: ([\d,]+)\]", rest, re.MULTILINE)
         self.categorical = sorted(map(int, declared[1].split(","))) if declared else []
@@ -90,8 +90,8 @@ def _lines(fields: dict[str, str], keys: tuple[str, ...]) -> list[str]:
     return [key if key == "average_output" else f"{key}={fields[key]}" for key in keys if key in fields]
 
 
-def _numbers(block: dict[str, str], key: str, count: int, dtype: type = np.int32) -> np.ndarray:
-    values = np.array(block[key].split() if count else (), dtype)
+def _numbers(block: dict[str, str], key: str, count: int, dtype: type = np.int64) -> np.ndarray:
+    values: np.ndarray = np.fromstring(block[key], dtype, sep=" ") if count else np.empty(0, dtype)
     require(len(values) == count, f"the {key} list of a tree has the wrong length")
     return values
 
@@ -109,16 +109,15 @@ def _tree(block: dict[str, str], score: int) -> tuple[RawTree, np.ndarray]:
     missing_left = np.where(kind >> 2 == _NOTHING_MISSING, cut >= 0, kind & _DEFAULT_LEFT != 0)
     sets = _sets(block)
     categorical = np.flatnonzero(kind & _CATEGORICAL)
-    require(np.isin(cut[categorical], range(len(sets))).all(), "a categorical split has no set")
+    require(set(cut[categorical]) <= set(range(len(sets))), "a categorical split has no set")
     missing_left[categorical] = False
-    counts = np.r_[_numbers(block, "internal_count", n_splits, float), np.ones(1)]
-    if n_splits:
-        counts = np.r_[counts[:-1], _numbers(block, "leaf_count", n_leaves, float)]
+    leaf_counts = _numbers(block, "leaf_count", n_leaves) if n_splits else [1]
+    counts = np.concatenate([_numbers(block, "internal_count", n_splits), leaf_counts])
 
     def padded(values: np.ndarray, filler: float = 0) -> np.ndarray:
         return np.concatenate([values, np.full(n_leaves, filler, values.dtype)])
 
-    tests = map(padded, (_numbers(block, "split_feature", n_splits), cut, missing_left))
+    tests = padded(_numbers(block, "split_feature", n_splits)), padded(cut), padded(missing_left)
     ranges = {int(node): sets[int(cut[node])] for node in categorical}
     leaves = np.concatenate([np.zeros(n_splits), value])
     return RawTree(padded(children[0], -1), padded(children[1]), *tests, leaves, score, counts, ranges), kind
@@ -130,7 +129,7 @@ def _sets(block: dict[str, str]) -> list[np.ndarray]:
         return []
     bounds = _numbers(block, "cat_boundaries", n_sets + 1)
     require(n_sets > 0 and bounds[0] == 0 and (np.diff(bounds) > 0).all(), "its categorical sets overlap")
-    words = _numbers(block, "cat_threshold", bounds[-1], np.uint32).astype("<u4")
+    words = _numbers(block, "cat_threshold", bounds[-1]).astype("<u4")
     bits = np.unpackbits(words.view(np.uint8), bitorder="little")
     members = map(np.flatnonzero, np.split(bits, 32 * bounds[1:-1]))
     return [np.c_[np.where(codes, just_below(codes), -1), just_below(codes + 1)] for codes in members]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +19,7 @@ from constrained_xai.model.form import Model
 from constrained_xai.model.sources import Source
 from constrained_xai.model.table import Layout
 from constrained_xai_adapters import frames
-from constrained_xai_adapters.cells import read_as, with_codes
+from constrained_xai_adapters.cells import number_axes, read_as, with_codes
 from constrained_xai_adapters.files import reading, unfitted
 from constrained_xai_adapters.lightgbm import objectives
 from constrained_xai_adapters.lightgbm.document import ZERO, Document
@@ -49,6 +50,8 @@ def from_file(path: Path) -> Source:
 class LightGBMSource(Source):
     """Keeps the trees over plain numbers; how a number is read depends on its container."""
 
+    respells = True
+
     def __init__(
         self, name: str, document: Document, booster: lightgbm.Booster | None = None, estimator: Any = None
     ) -> None:
@@ -58,7 +61,7 @@ class LightGBMSource(Source):
         self.levels, self.zero_is_missing = document.levels, sorted(document.zero_is_missing)
         if self.levels and len(self.levels) == len(document.categorical):
             self.dtypes = dict(zip(document.categorical, map(pd.CategoricalDtype, self.levels), strict=True))
-        self.wants_frame = bool(self.levels)
+        self.categorical, self.wants_frame = document.categorical, bool(self.levels)
         self.n_rounds = len(document.trees) // document.n_scores
         self.classes = _classes(document, estimator)
         heads, sums = objectives.heads(document, self.classes), arithmetic(np.zeros(document.n_scores))
@@ -70,9 +73,11 @@ class LightGBMSource(Source):
             precision=np.float64,
             trees_per_round=document.n_scores,
         )
-        self.large = any((_large(axis.cuts)).any() for axis in self.model.axes)
+        self.large = any(_large(axis.cuts).any() for axis in number_axes(self.model))
         self.booster = booster or lightgbm.Booster(model_str=document.essentials())
-        self.overriding = None if frames.is_plain(estimator, "lightgbm") else estimator
+        self.overriding = None if frames.is_plain(estimator, "lightgbm") else copy.copy(estimator)
+        if self.overriding is not None:
+            self.overriding.n_jobs = 1
 
     def variant(self, layout: Layout) -> Hashable:
         return layout.container == "sparse", self._rounds_integers(layout), self._levels(layout.dtypes)
@@ -82,7 +87,9 @@ class LightGBMSource(Source):
         frames.check_codes(layout, self.dtypes, levels)
         model = read_as(self.model, just_below(-ZERO), ZERO, np.nan, self.zero_is_missing)
         if layout.container != "sparse":  # a dense row drops its tiny values on the way in
-            near = [column for column, axis in enumerate(model.axes) if (np.abs(axis.cuts) <= ZERO).any()]
+            near = [
+                column for column, axis in enumerate(number_axes(model)) if (np.abs(axis.cuts) <= ZERO).any()
+            ]
             model = read_as(model, just_below(-ZERO), ZERO, 0, near)
         if self._rounds_integers(layout):
             model = _after_float32(model)
@@ -97,29 +104,30 @@ class LightGBMSource(Source):
         given = [column for column, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)]
         text = [column for column, dtype in enumerate(dtypes) if dtype.kind not in "biuf"]
         if not self.levels:  # fitted on codes, so it takes those of the frame's own dtype
+            given = [column for column in given if column in self.categorical]
             return tuple((column, tuple(dtypes[column].categories.tolist())) for column in given)
         for columns in (given, list(self.dtypes), text):
             if len(columns) == len(self.levels):
                 pairs = zip(columns, self.levels, strict=True)
                 return tuple((column, tuple(levels)) for column, levels in pairs if column in text)
-        if text:
+        if text or any(map(frames.look_like_codes, self.levels)):
             raise InputError(
                 f"{self.name} was fitted on {len(self.levels)} columns of dtype category, and X has "
-                f"{len(given)}. Give the same columns that dtype."
+                f"{len(given)}. Pass data and rows in which the same columns have that dtype."
             )
         return ()
 
     def predict(self, X: Any, head: int = 0) -> np.ndarray:
         if self.overriding is not None:
-            return np.asarray(self.overriding.predict(X, num_threads=1))
+            return np.asarray(self.overriding.predict(X))
         outputs = self.outputs(X, head)
         return outputs[:, 0] if self.classes is None else self.classes[outputs.argmax(axis=1)]
 
     def outputs(self, X: Any, head: int = 0) -> np.ndarray:
         if self.overriding is not None:
             method = self.overriding.predict if self.classes is None else self.overriding.predict_proba
-            return np.asarray(method(X, num_threads=1)).reshape(X.shape[0], -1)
-        values = np.empty((0, self.model.n_scores))
+            return np.asarray(method(X)).reshape(X.shape[0], -1)
+        values: Any = np.empty((0, self.model.n_scores))
         if X.shape[0]:
             values = self.booster.predict(self._rows(X), num_iteration=self.n_rounds, num_threads=1)
         values = values.reshape(X.shape[0], self.model.n_scores)
@@ -154,7 +162,7 @@ def _large(cuts: np.ndarray) -> np.ndarray:
 def _after_float32(model: Model) -> Model:
     """Return the model for whole numbers that are rounded to float32 first."""
     axes, old_cells = [], []
-    for axis in model.axes:
+    for axis in number_axes(model):
         moved = np.where(_large(axis.cuts), cast_at_most(axis.cuts), axis.cuts)
         cuts = np.unique(moved)
         old = np.r_[np.searchsorted(moved, cuts), len(moved), axis.missing]

@@ -31,7 +31,7 @@ def column_names(graph: Graph, inputs: Sequence[Input]) -> tuple[str, ...] | Non
 
 
 def labelled_codes(graph: Graph, names: Sequence[str] | None) -> dict[int, tuple[Any, ...]]:
-    """Return the metadata's ``feature_levels``: in JSON, each coded column's name with its levels from code 0."""
+    """Return the metadata's ``feature_levels``: JSON that maps a column's name to its levels from code 0."""
     listed = json.loads(_metadata(graph, "feature_levels") or "{}")
     require(set(listed) <= set(names or ()), "its feature_levels name a column that its feature_names lack")
     require(all(len(set(levels)) == len(levels) for levels in listed.values()), "a level is listed twice")

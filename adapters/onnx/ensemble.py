@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from constrained_xai.errors import UnsupportedModelError
 from constrained_xai.model.building import RawTree
 from constrained_xai.model.floats import cast_at_most, just_below
 from constrained_xai_adapters.files import require
 from constrained_xai_adapters.onnx import quirks
+
+MAX_VALUES = 500_000_000  # 4 GB; an ONNX file itself holds at most 2 GB
 
 LEQ, LT, GTE, GT, EQ, NEQ, MEMBER, LEAF = range(8)
 _MODE_NAMES = pd.Index([*(f"BRANCH_{name}" for name in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")), "", "LEAF"])
@@ -45,6 +48,11 @@ class Ensemble:
             ((self.score >= 0) & (self.score < n_scores)).all(),
             "a leaf adds to an output that does not exist",
         )
+        if len(self.mode) * n_scores > MAX_VALUES:
+            raise UnsupportedModelError(
+                f"The ONNX model has {len(self.mode):,} nodes and {n_scores:,} outputs, whose product is "
+                f"above the limit of {MAX_VALUES:,}. Pass the model that it was exported from."
+            )
         cells, kept = np.unique(self.leaf * n_scores + self.score, return_index=True)
         # With one score, onnxruntime takes the first weight of a leaf and no other.
         require(n_scores == 1 or len(cells) == len(self.leaf), "a leaf has two weights for one output")
@@ -83,7 +91,7 @@ class Ensemble:
     ) -> tuple[np.ndarray, np.ndarray, dict[int, tuple[np.ndarray, np.ndarray]]]:
         """Return the false branches, the NaN flags, and the (low, high] ranges of the tests for equality.
 
-        A chain of tests that share their true child becomes one, or the shared child would be copied for each.
+        A chain of tests that share their true child becomes one, so that the child is not copied for each.
         """
         false, missing_true, sets = self.false.copy(), self.missing_true.copy(), {}
         equals = np.flatnonzero((self.mode == EQ) | (self.mode == NEQ))
@@ -179,11 +187,7 @@ def _numbered_apart(given: dict[str, Any], missing_true: np.ndarray) -> Ensemble
     require(len(parts) == len(holders), "a membership test has no set")
     sets = {holder: part[:-1] for holder, part in zip(holders, parts, strict=True)}
     members = {int(own): sets[node[own]] for own in np.flatnonzero(mode == MEMBER)}
-    tests = (
-        given["nodes_featureids"][node],
-        given["nodes_splits"][node],
-        *np.array(pairs).T,
-        missing_true[node],
-    )
-    weights = (given[key][source[leaf] - n_nodes] for key in ("leaf_targetids", "leaf_weights"))
-    return Ensemble(np.array(first), mode, *tests, leaf, *weights, members)  # type: ignore[call-arg]
+    true, false = np.array(pairs).T
+    tests = given["nodes_featureids"][node], given["nodes_splits"][node], true, false, missing_true[node]
+    score, weight = (given[key][source[leaf] - n_nodes] for key in ("leaf_targetids", "leaf_weights"))
+    return Ensemble(np.array(first), mode, *tests, leaf, score, weight, members)

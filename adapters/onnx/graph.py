@@ -14,12 +14,11 @@ import onnx
 from onnx import AttributeProto, external_data_helper, helper, numpy_helper
 
 from constrained_xai.errors import UnsupportedModelError
-from constrained_xai_adapters.files import require
+from constrained_xai_adapters.files import MAX_COLUMNS, require
 from constrained_xai_adapters.onnx.runtime import Program, run_node
 
 TREE_OPERATORS = ("TreeEnsembleClassifier", "TreeEnsembleRegressor", "TreeEnsemble")
 DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
-MAX_COLUMNS = 1_000_000  # each gets its own axis; a corrupt shape must not fill the memory
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Where onnxruntime departs from the standard for ``TreeEnsemble``, ask the installed release what it does."""
+"""Where onnxruntime departs from the standard for ``TreeEnsemble``, ask the installed release."""
 
 from collections.abc import Sequence
 

@@ -119,7 +119,8 @@ def _binary(
     if ids == [0]:
         mirrored = len(base) < 2
     else:
-        mirrored = len(base) == 2 or (not len(base) and np.array_equal(values[:, 0], -values[:, 1]))
+        opposite = not len(base) and np.array_equal(values[:, 0], -values[:, 1])
+        mirrored = ids == [0, 1] and (len(base) == 2 or opposite)
     link = None
     if mirrored and transform == "LOGISTIC":
         link = logistic_pair
@@ -191,6 +192,6 @@ def _check_passing(graph: Graph, nodes: list[NodeProto], also: tuple[str, ...]) 
 
 def _unscored() -> UnsupportedModelError:
     return UnsupportedModelError(
-        "In this ONNX classifier some rows give a class no weight at all, and onnxruntime then leaves it out of "
+        "In this ONNX classifier some rows give a class no weight, and onnxruntime then leaves it out of "
         "the decision. Export the model with base_values, or with a weight for every class at each leaf."
     )

@@ -38,6 +38,8 @@ def read_source(model: onnx.ModelProto | Path) -> Source:
 class OnnxSource(Source):
     """Rows are cast to the graph's own types, so one form serves every dtype."""
 
+    respells = True
+
     def __init__(self, name: str, graph: Graph) -> None:
         given = attributes(graph.ensemble)
         ensemble = read_ensemble(graph.ensemble.op_type, given)
@@ -58,11 +60,12 @@ class OnnxSource(Source):
         declared = {item.name: item.dtype for item in self.inputs}
         copy = onnx.NodeProto(op_type="Identity", input=[entry], output=[f"{entry} (copy)"])
         before = graph.program([*graph.needed_for([entry]), copy], declared, [*copy.output, *trace.zeros])
-        dtype = np.dtype(np.float64 if before.output_type() == "tensor(double)" else np.float32)
+        precision = np.float64 if before.output_type() == "tensor(double)" else np.float32
+        dtype: np.dtype = np.dtype(precision)
         aggregate = given.get("aggregate_function", "SUM")
         if (aggregate := _AGGREGATES.get(aggregate, aggregate)) not in ("SUM", "AVERAGE"):
             raise UnsupportedModelError(
-                f"The ONNX aggregate_function {aggregate} is not a sum of trees. Only SUM and AVERAGE can be read."
+                f"The ONNX aggregate_function {aggregate} is not a sum of trees. Use SUM or AVERAGE."
             )
         if self.labelled:
             scores = scoring.classifier(graph, given, ensemble)
@@ -75,7 +78,7 @@ class OnnxSource(Source):
             divisor=len(trees) if aggregate == "AVERAGE" else 1,
             float32=dtype == np.float32,
         )
-        model = build_model(trees, len(trace.sources), sums, scores.heads, precision=dtype.type)
+        model = build_model(trees, len(trace.sources), sums, scores.heads, precision=precision)
         if list(declared) != [entry] or declared[entry].kind != "f":
             model = self._look_through(model, before, trace)
         return model, scores.shown

@@ -94,7 +94,9 @@ class Trace:
         return np.where(tokens[0] == CONSTANT, 0, self._column(tokens[0])).tolist()
 
     def _visit(self, node: NodeProto) -> None:
-        values = [self._constants[name] if name and name not in self._tokens else None for name in node.input]
+        values: list[Any] = [
+            self._constants[name] if name and name not in self._tokens else None for name in node.input
+        ]
         if not any(name in self._tokens for name in node.input):
             self._constants.update(zip(node.output, run_node(node, values, self._opsets), strict=True))
             return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from constrained_xai.errors import UnsupportedModelError
 from constrained_xai.model.building import RawTree
 from constrained_xai.model.floats import cast_below
-from constrained_xai_adapters.files import require
+from constrained_xai_adapters.files import MAX_COLUMNS, require
 
 MAX_CODE = 2**24  # XGBoost's own limit: float32 holds every whole number below it
 
@@ -21,7 +22,11 @@ _NODE_ARRAYS = ("left_children", "right_children", "parents", "split_indices", "
 class Document:
     """A parsed model, in JSON's or UBJSON's containers."""
 
-    learner: dict[str, Any]
+    content: dict[str, Any]
+
+    @property
+    def learner(self) -> dict[str, Any]:
+        return self.content["learner"]
 
     @property
     def objective(self) -> str:
@@ -63,6 +68,14 @@ class Document:
         """Return the training levels in the order of their codes, for the columns that have them."""
         encoders = self.forest.get("cats", {}).get("enc", ())
         require(len(encoders) in (0, self.n_columns), "its lists of categories do not match its columns")
+        texts = [np.asarray(encoder["values"], np.int64) for encoder in encoders if "offsets" in encoder]
+        if tuple(self.content["version"]) < (3, 4) and any(
+            (text.astype(np.int8) < 0).any() for text in texts
+        ):
+            raise UnsupportedModelError(
+                "XGBoost before 3.4 cuts off the names of categories that are not ASCII. Fit with a "
+                "newer XGBoost, or rename the levels."
+            )
         levels = {column: own for column, encoder in enumerate(encoders) if (own := _levels(encoder))}
         require(all(len(set(own)) == len(own) for own in levels.values()), "a category is listed twice")
         return levels
@@ -70,7 +83,8 @@ class Document:
     def check(self) -> None:
         """Raise on anything that could send XGBoost's loader or predictor outside its arrays."""
         trees, rounds, weights = self.forest["trees"], self.rounds, self.weights
-        require(self.n_columns > 0 and self.n_scores > 0, "it has no columns or no outputs")
+        require(0 < self.n_columns <= MAX_COLUMNS, f"it claims {self.n_columns:,} columns")
+        require(0 < self.n_scores <= sum(map(_width, trees)), "it has fewer trees than outputs")
         require([tree["id"] for tree in trees] == list(range(len(trees))), "its trees are misnumbered")
         counts = {
             int(self.forest["gbtree_model_param"]["num_trees"]),
@@ -101,6 +115,7 @@ class Document:
         lengths = {len(tree[key]) for key in (*_NODE_ARRAYS, "default_left", "split_type") if key in tree}
         require(size > 0 and lengths == {size}, f"the node arrays of {name} differ in length")
         require(width in (1, self.n_scores), f"the leaves of {name} have the wrong size")
+        require(0 <= int(tree["tree_param"]["num_feature"]) <= self.n_columns, f"{name} has other columns")
         left, right, parent, column = (np.asarray(tree[key], np.int64) for key in _NODE_ARRAYS[:4])
         inner = np.flatnonzero(left != -1)
         first = left[inner]
@@ -179,4 +194,4 @@ def _levels(encoder: dict[str, Any]) -> tuple[Any, ...]:
         return tuple(values.tolist())
     text, offsets = values.astype(np.uint8).tobytes(), np.asarray(encoder["offsets"], np.int64)
     require((np.diff(offsets, prepend=0, append=len(text)) >= 0).all(), "a category's name is out of place")
-    return tuple(text[first:stop].decode() for first, stop in zip(offsets, offsets[1:], strict=False))
+    return tuple(text[first:stop].decode() for first, stop in pairwise(offsets))

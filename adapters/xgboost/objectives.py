@@ -87,7 +87,7 @@ def gives_probabilities(objective: str) -> bool:
 
 
 def _treeless(document: Document, **changes: str) -> xgboost.Booster:
-    """Return the model with one empty leaf for its trees. With none at all it would skip the intercept's link."""
+    """Return the model with one empty leaf for its trees; with none it would skip the intercept's link."""
     sizes = {"num_trees": "1", "num_parallel_tree": "1"}
     forest = {
         "gbtree_model_param": sizes,
@@ -108,7 +108,7 @@ def _treeless(document: Document, **changes: str) -> xgboost.Booster:
 def native(saved: bytes) -> xgboost.Booster:
     """Load a booster of our own, which predicts on one thread."""
     booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(saved))
-    booster.set_param("nthread", 1)
+    booster.set_param({"nthread": 1})
     return booster
 
 

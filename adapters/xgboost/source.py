@@ -33,16 +33,14 @@ def from_object(model: xgboost.Booster | xgboost.XGBModel) -> Source:
     except ValueError as error:  # NotFittedError, or XGBoostError from an empty booster
         raise unfitted(name) from error
     with reading(name):
-        return XGBoostSource(
-            name, saved, Document(parse_ubjson(saved)["learner"]), estimator, stops=bool(estimator)
-        )
+        return XGBoostSource(name, saved, Document(parse_ubjson(saved)), estimator, stops=bool(estimator))
 
 
 def from_file(path: Path) -> Source:
     """Read a saved model. It stops at its best round if an estimator saved it, as that estimator does."""
     with reading(path.name):
         saved = trimmed(path.read_bytes())
-        document = Document((parse_ubjson if saved[1:2].isalpha() else parse_json)(saved)["learner"])
+        document = Document((parse_ubjson if saved[1:2].isalpha() else parse_json)(saved))
         document.check()
         return XGBoostSource(
             path.name, saved, document, stops="scikit_learn" in document.learner["attributes"]
@@ -60,6 +58,8 @@ class XGBoostSource(Source):
         self.name, self.n_columns, self.objective = name, document.n_columns, document.objective
         self.columns = tuple(document.learner.get("feature_names", ())) or None
         self.dtypes = {column: pd.CategoricalDtype(own) for column, own in document.levels().items()}
+        kinds = document.learner.get("feature_types", ())
+        self.categorical = [column for column, kind in enumerate(kinds) if kind == "c"]
         self.wants_frame = bool(self.dtypes)
         best = document.learner["attributes"].get("best_iteration") if stops else None
         self.n_rounds = 0 if best is None else int(best) + 1
@@ -91,7 +91,7 @@ class XGBoostSource(Source):
     def _levels(self, dtypes: Sequence[Any]) -> tuple[tuple[int, tuple[Any, ...]], ...]:
         """Levels are matched by value. A model fitted on codes takes those of the frame's own dtype."""
         text = {column: dtype for column, dtype in enumerate(dtypes) if dtype.kind not in "biuf"}
-        known = self.dtypes or text
+        known = self.dtypes or {column: text[column] for column in self.categorical if column in text}
         return tuple(
             (column, tuple(known[column].categories.tolist()))
             for column in text

@@ -1,4 +1,4 @@
-"""The part of Universal Binary JSON that XGBoost writes. Typed arrays come back as NumPy views, at no cost."""
+"""The part of Universal Binary JSON that XGBoost writes. Typed arrays come back as NumPy views."""
 
 from struct import Struct
 from typing import Any
