@@ -18,7 +18,7 @@ from constrained_xai.theory.inference import holds_numbers, infer_types
 from constrained_xai.theory.relations import OneHot, level_in
 from constrained_xai.theory.space import Space
 from constrained_xai.theory.theory import Theory, as_theory
-from constrained_xai.theory.types import Boolean, Integer, Leveled
+from constrained_xai.theory.types import Boolean, FeatureType, Integer, Leveled
 from constrained_xai.theory.wording import listed
 
 
@@ -73,7 +73,7 @@ def theory_in_force(
     types = dict(zip(names, infer_types(data, axes), strict=True))
     owner = {column: name for name, group in groups.items() for column in group.columns}
     groups = Theory.unchecked(declared.features, one_hot=groups).groups_over(names)
-    features = {}
+    features: dict[str, FeatureType] = {}
     for name in dict.fromkeys(owner.get(name, name) for name in names):
         if name in groups:
             gaps = {

@@ -41,7 +41,7 @@ def refine_axis(
     assert isinstance(kind, Number)
     if isinstance(axis, LevelAxis):
         axis, old = _as_numbers(name, axis)
-    below, at_most = [kind.low] * (kind.low is not None), [kind.high] * (kind.high is not None)
+    below, at_most = ([] if bound is None else [bound] for bound in (kind.low, kind.high))
     for atom in tests:
         below += atom.constants(kind) * (atom.test not in ("<=", ">"))
         at_most += atom.constants(kind) * (atom.test not in ("<", ">="))
@@ -142,9 +142,22 @@ def _number_feature(
     if tests and isinstance(kind, Real) and not float32 and axis.precision is np.float32:
         usual &= ~_slivers(floor, ceiling, [value for atom in tests for value in atom.constants(kind)])
     possible[-1], usual[-1] = kind.missing is not False, kind.missing is True
+    codes, ordered = np.arange(axis.size), ~missing & isinstance(kind, Number)
+    precision = np.float32 if float32 else axis.precision
     feature = NumberFeature(
-        *(name, (column,), kind, np.arange(axis.size), least, ~missing & isinstance(kind, Number)),
-        *(usual, missing, unseen, greatest, floor, ceiling, np.float32 if float32 else axis.precision),
+        name,
+        (column,),
+        kind,
+        codes,
+        least,
+        ordered,
+        usual,
+        missing,
+        unseen,
+        greatest,
+        floor,
+        ceiling,
+        precision,
     )
     return feature.take(np.flatnonzero(possible & ~axis.refused))
 

@@ -15,7 +15,7 @@ import numpy as np
 from constrained_xai.model.sets import CellSets, from_masks
 from constrained_xai.theory.formulas import And, Atom, Formula, Not
 
-MAX_DISTRIBUTED = 256  # clauses from one "or"; past this, auxiliaries keep the size linear
+MAX_DISTRIBUTED = 2048  # literals from one "or"; past this, auxiliaries keep the size linear
 
 Clause = dict[int, int]  # from a variable to its cells, a bit each
 FALSE, TRUE = 0b01, 0b10  # the cells of an auxiliary
@@ -92,7 +92,7 @@ class Encoder:
             return []
         parts = sorted(parts, key=len)
         count = prod(map(len, parts))
-        limit = max(MAX_DISTRIBUTED, len(parts[-1]) if parts else 0)
+        limit = max(MAX_DISTRIBUTED // len(parts), len(parts[-1]))
         for position in reversed(range(len(parts))):
             if count > limit:
                 count //= len(parts[position])

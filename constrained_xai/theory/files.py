@@ -100,7 +100,7 @@ def _rule_entry(rule: Rule | Hierarchy) -> Any:
 
 def _entry(part: Any) -> dict[str, Any]:
     """Return the fields that differ from their defaults, those that all kinds share last."""
-    entry = {}
+    entry: dict[str, Any] = {}
     for field in sorted(
         fields(part), key=lambda field: (field.name in ("source", "support"), field.kw_only is True)
     ):
@@ -129,7 +129,7 @@ def _written(value: Any) -> Any:
 
 def _read(value: Any) -> Any:
     if isinstance(value, list):
-        return [_read(item) for item in value]
+        return tuple(map(_read, value))
     if isinstance(value, dict) and value.keys() == set(INTERVAL_KEYS):
         try:
             return pd.Interval(**value)

@@ -35,7 +35,7 @@ class Observed:
     def is_discrete(self) -> bool:
         return 2 <= len(self.levels) <= (FEW_NUMBERS if self.is_number else MAX_LEVELS)
 
-    def level(self, code: int) -> Any:
+    def level(self, code: int | np.integer) -> Any:
         """Return a value as a person would write it."""
         return written(self.levels[code], self.kind)
 
@@ -134,5 +134,5 @@ def _bounds(given: _Cases, numbers: Sequence[Observed]) -> Iterator[Rule]:
                 yield _rule(given, case, f"{name} is missing")
 
 
-def _rule(given: _Cases, case: int, conclusion: str) -> Rule:
+def _rule(given: _Cases, case: int | np.integer, conclusion: str) -> Rule:
     return Rule(f"{given.tests[case]} implies {conclusion}", "mined", int(given.counts[case]))

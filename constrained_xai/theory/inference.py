@@ -26,7 +26,7 @@ class _NoModel(Source):
     def __init__(self, n_columns: int) -> None:
         self.n_columns = n_columns
 
-    def read(self, *args: Any) -> Any:
+    def read(self, *args: Any, **options: Any) -> Any:
         raise NotImplementedError
 
     predict = outputs = read

@@ -42,11 +42,12 @@ GRAMMAR = r"""
 """
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 NAMES = ("WORD", "QUOTED_NAME")
+NO_FUNCTIONS = "Functions and arithmetic are not supported yet: compare a feature with a constant."
 HINTS = {  # by how the text goes on from the fault
     r"[-+*/%^]": "Arithmetic is not supported yet: compare a feature with a constant. "
     "If this is part of a name, put the name in `backticks`.",
     r"=>|->": "Write 'implies'.",
-    r"=(?!=)": "Write == to compare. If this is part of a name, put the name in `backticks`.",
+    r"=(?![=>])": "Write == to compare. If this is part of a name, put the name in `backticks`.",
     r"[&|~]|!(?!=)": "Write 'and', 'or' and 'not' as words.",
     r"(?i:and|or|not|implies|in|is)\b(?<![a-z])": "Write keywords in lower case.",
     r"""['"`](?!.*['"`])""": "This quote is never closed.",
@@ -108,6 +109,8 @@ def _hint(text: str, offset: int) -> str:
             return hint
     if re.search(r"\bin\s*(\[[^\[\]()]*\)|\([^\[\]()]*\])$", text[max(0, offset - 200) : offset + 1]):
         return "'in' takes a list of values. Write a range as 1 <= x < 5."
+    if re.search(r"\b(?!(?:changed|not|and|or|implies|in)\b)\w+\(.*$", text[max(0, offset - 200) : offset]):
+        return NO_FUNCTIONS
     return (
         "This is not expected here. A test reads like age >= 18, job in {'clerk', 'cook'} or age is missing. "
         "Put a name with spaces or signs in `backticks`."
@@ -150,9 +153,7 @@ class _Reader:
 
     def call(self, function: Any, name: Any) -> Atom:
         if function != "changed":
-            raise self._place(function).error(
-                "Functions and arithmetic are not supported yet: compare a feature with a constant."
-            )
+            raise self._place(function).error(NO_FUNCTIONS)
         if not self.queries:
             raise self._place(function).error(
                 "changed(...) belongs in a question about counterfactuals. A theory says what is possible; "

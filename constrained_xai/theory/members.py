@@ -111,7 +111,7 @@ class Members:
     def _cut(self, model: Model, theory: Theory, tests: Sequence[Atom]) -> tuple[Model, list[Feature]]:
         groups = theory.groups_over(list(self._column))
         grouped = {column for group in groups.values() for column in group.columns}
-        about = defaultdict(list)
+        about: dict[str, list[Atom]] = defaultdict(list)
         for atom in [*tests, *(Atom(name, "missing") for name in (*theory.features, *sorted(grouped)))]:
             if atom.name not in self._column and atom.name not in groups:
                 raise self._unknown(atom, list(groups))

@@ -133,7 +133,7 @@ def _tie(first: Observed, second: Observed, image: np.ndarray) -> Tie | None:
 
 def _roundest(low: float, high: float) -> float:
     """Return a number with few digits that is above ``low`` and at most ``high``."""
-    rounded = (round((low + high) / 2, digits) for digits in range(-15, 16))
+    rounded = (round(value, digits) for digits in range(-15, 16) for value in ((low + high) / 2, high))
     return type(high)(next((value for value in rounded if low < value <= high), high))
 
 

@@ -98,6 +98,7 @@ class Points:
         data = layout.build(numbers, text).data
         if isinstance(data, pd.DataFrame):
             data.index = like.index
+            _restore(data, like, numbers)
         if len(text) > len(like.text):  # a column of numbers, perhaps all missing, now holds a level
             dtypes = data.dtypes if isinstance(data, pd.DataFrame) else [data.dtype] * data.shape[1]
             layout = replace(layout, dtypes=tuple(dtypes))
@@ -139,12 +140,27 @@ class Points:
 _GRIDS = {np.float32: FLOAT32} | {np.dtype(code).type: WHOLE for code in np.typecodes["AllInteger"]}
 
 
+def _restore(data: pd.DataFrame, like: Table, numbers: np.ndarray) -> None:
+    """Put back the unchanged values that a float cannot carry: dates, and long integers such as identifiers."""
+    long = (np.abs(like.numbers) >= 2.0**53).any(axis=0)
+    dates = [column for column in like.layout.text_columns if like.layout.dtypes[column].kind in "mM"]
+    for column in (*np.flatnonzero(long).tolist(), *dates):
+        old, new = like.data.iloc[:, column], data.iloc[:, column]
+        if column in dates:
+            if pd.Series(like.text[column], dtype=object).equals(
+                pd.Series(new.to_numpy(object), dtype=object)
+            ):
+                data.isetitem(column, old.array)
+        elif old.dtype == new.dtype:
+            data.isetitem(column, old.where(numbers[:, column] == like.numbers[:, column], new.array).array)
+
+
 def _plan(members: Members) -> Plan:
     def starts(parts: Iterable[Sequence[object] | np.ndarray]) -> np.ndarray:
         return np.cumsum([0, *map(len, parts)], dtype=np.int32)
 
-    def flat(parts: Sequence[Sequence[object] | np.ndarray], dtype: type = np.int32) -> np.ndarray:
-        return np.concatenate(parts, dtype=dtype, casting="unsafe")  # type: ignore[arg-type]
+    def flat(parts: Sequence[Any], dtype: type = np.int32) -> np.ndarray:
+        return np.concatenate(parts, dtype=dtype, casting="unsafe")
 
     all_members, axes = members.members, members.model.axes
     owns = [member.own for member in all_members]

@@ -79,7 +79,8 @@ def _pandera(schema: Any) -> tuple[list[Draft], list[str]]:
         dtype = column.dtype or schema.dtype
         spelled = str(dtype).lower().removesuffix("[pyarrow]")
         draft.holds = next((kind for pattern, kind in DTYPES.items() if re.fullmatch(pattern, spelled)), None)
-        if hasattr(levels := getattr(getattr(dtype, "type", None), "categories", None), "to_list"):
+        levels: Any = getattr(getattr(dtype, "type", None), "categories", None)
+        if hasattr(levels, "to_list"):
             draft.allow(levels.to_list())
             draft.ordered = isinstance(dtype.type, pd.CategoricalDtype) and bool(dtype.type.ordered)
         for check in column.checks:

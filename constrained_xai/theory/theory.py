@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
@@ -13,8 +12,9 @@ import pandas as pd
 
 from constrained_xai.errors import TheoryError, suggestion
 from constrained_xai.theory import display
-from constrained_xai.theory.relations import SEPARATORS, Hierarchy, OneHot, Rule, Tie, respelled
-from constrained_xai.theory.types import FeatureType, Leveled, Number, Real, sequence
+from constrained_xai.theory.arguments import check_groups, checked_parts
+from constrained_xai.theory.relations import Hierarchy, OneHot, Rule, Tie, respelled
+from constrained_xai.theory.types import FeatureType, Leveled, Number, Real
 
 
 class Theory:
@@ -68,7 +68,7 @@ class Theory:
         ties: Iterable[Tie] = (),
         find_one_hot: bool = True,
     ) -> None:
-        self.__setstate__(_parts(features, rules, one_hot, ties, find_one_hot, {}))
+        self.__setstate__(checked_parts(features, rules, one_hot, ties, find_one_hot, {}))
         self._check()
 
     @classmethod
@@ -84,7 +84,7 @@ class Theory:
     ) -> Theory:
         """Make a theory without looking for a contradiction. An explainer still does."""
         theory = cls.__new__(cls)
-        theory.__setstate__(_parts(features, rules, one_hot, ties, find_one_hot, suggestions or {}))
+        theory.__setstate__(checked_parts(features, rules, one_hot, ties, find_one_hot, suggestions or {}))
         return theory
 
     @classmethod
@@ -219,7 +219,7 @@ class Theory:
         if clash := names & self.one_hot.keys():
             raise TheoryError(f"{min(clash)!r} names both a column and a one-hot group. Rename the group.")
         groups = {name: group.over(name, columns) for name, group in self.one_hot.items()}
-        _check_groups(groups)
+        check_groups(groups)
         return {name: respelled(group, self.features.get(name)) for name, group in groups.items()}
 
     def __or__(self, other: Theory) -> Theory:
@@ -269,74 +269,6 @@ def as_theory(given: Any) -> Theory:
     if isinstance(given, str | os.PathLike) and not os.fspath(given).lower().endswith(".json"):
         return Theory.load(given)
     return Theory.from_schema(given)
-
-
-def _parts(
-    features: Any, rules: Any, one_hot: Any, ties: Any, find_one_hot: Any, suggestions: Any
-) -> dict[str, Any]:
-    """Return a theory's attributes, or say what is wrong with the arguments."""
-    if not isinstance(features, Mapping | None):
-        raise TheoryError(
-            "features must be a dict from names to types. For rules alone, write Theory(rules=[...])."
-        )
-    for name, kind in (features or {}).items():
-        if not isinstance(kind, FeatureType):
-            raise TheoryError(
-                f"The type of {name!r} must be Real(), Integer(), Boolean(), Ordinal(levels) or Categorical(levels); "
-                f"got {kind!r}."
-            )
-    if not isinstance(one_hot, Mapping):
-        one_hot = {str(name).rstrip(SEPARATORS): () for name in sequence(one_hot, "one_hot")}
-    groups = {
-        str(name): group if isinstance(group, OneHot) else OneHot(group) for name, group in one_hot.items()
-    }
-    _check_groups(groups)
-    return {
-        "features": {str(name): kind for name, kind in (features or {}).items()},
-        "rules": tuple(
-            map(_rule, [rules] if isinstance(rules, str | Hierarchy) else sequence(rules, "rules"))
-        ),
-        "one_hot": groups,
-        "ties": _checked_ties([ties] if isinstance(ties, Tie) else sequence(ties, "ties")),
-        "find_one_hot": bool(find_one_hot),
-        "suggestions": dict(suggestions),
-    }
-
-
-def _rule(rule: Any) -> Rule | Hierarchy:
-    if isinstance(rule, Tie):
-        raise TheoryError("Pass a Tie in ties=[...], not among the rules.")
-    return rule if isinstance(rule, Rule | Hierarchy) else Rule(rule)
-
-
-def _check_groups(groups: Mapping[str, OneHot]) -> None:
-    for column, count in Counter(column for group in groups.values() for column in group.columns).most_common(
-        1
-    ):
-        if count > 1:
-            raise TheoryError(
-                f"{column!r} is in the one-hot groups twice. List each group's columns with OneHot."
-            )
-
-
-def _checked_ties(ties: Sequence[Any]) -> tuple[Tie, ...]:
-    leader: dict[str, str] = {}
-    for tie in ties:
-        if not isinstance(tie, Tie):
-            raise TheoryError(f"ties must hold Tie(first, second, levels); got {tie!r}.")
-        if tie.second in leader:
-            raise TheoryError(
-                f"Two ties decide {tie.second!r}. Keep one, and write the other as a Hierarchy or rules."
-            )
-        name = tie.first
-        while name in leader:
-            name = leader[name]
-        if name == tie.second:
-            raise TheoryError(
-                f"The ties of {tie.first!r} and {tie.second!r} go round in a circle. Remove one."
-            )
-        leader[tie.second] = tie.first
-    return tuple(ties)
 
 
 def _override(old: FeatureType | None, new: FeatureType) -> FeatureType:

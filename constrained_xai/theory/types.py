@@ -228,6 +228,8 @@ def checked_levels(values: Any) -> tuple[Any, ...]:
     for level in levels:
         if not pd.api.types.is_hashable(level):
             raise TheoryError(f"A level must be one value, such as a text or a number; got {level!r}.")
+        if isinstance(level, int) and level.bit_length() > 1023:
+            raise TheoryError("A level is a number too large for a float. Write it as text.")
         if not isinstance(level, str) and pd.isna(level) is True:
             raise TheoryError(f"{level!r} is not a level. Use missing=True to allow missing values.")
     return levels
