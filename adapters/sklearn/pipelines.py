@@ -83,6 +83,7 @@ class PipelineSource(Source):
         return layout.container, *map(essence, range(self.n_columns), layout.dtypes)
 
     def read(self, layout: Layout) -> Model:
+        self._refuse_half_precision(layout)
         tracer, _ = self._traced(self.steps)
         row = plain_row(layout, tracer.levels(), self._landmarks(tracer, layout))
         given = transform_plain_row(self._inner_rows, layout, row).layout
@@ -110,6 +111,15 @@ class PipelineSource(Source):
 
     def outputs(self, X: Any, head: int = 0) -> np.ndarray:
         return self.inner.outputs(run(self.steps, X), head)
+
+    def _refuse_half_precision(self, layout: Layout) -> None:
+        """Steps compute such a column in float16, but hardly any changed value would fit in it."""
+        for source, _ in self.traces:
+            if getattr(layout.dtypes[source], "numpy_dtype", layout.dtypes[source]) == np.float16:
+                raise InputError(
+                    f"Column {layout.names[source]!r} has the dtype float16, in which a pipeline cannot be "
+                    "explained exactly. Convert it with astype('float32'), for the pipeline too."
+                )
 
     def _traced(self, steps: Any) -> tuple[Tracer, list[Trace]]:
         tracer = Tracer()

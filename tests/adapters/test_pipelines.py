@@ -346,6 +346,11 @@ def test_unfitted_step():
         Deployment(make_pipeline(pre.StandardScaler(), tree().fit(NUMBERS, Y)))
 
 
+def test_half_precision_is_refused():
+    with pytest.raises(InputError, match="'income' has the dtype float16"):
+        predict(Deployment(usual(tree()).fit(FRAME, Y)), FRAME.astype({"income": "float16"}))
+
+
 def test_text_in_a_column_of_numbers():
     with pytest.raises(InputError, match="'income' holds the text 'high'"):
         predict(Deployment(usual(tree()).fit(FRAME, Y), FRAME), FRAME.assign(income="high"))
