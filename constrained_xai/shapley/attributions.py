@@ -100,7 +100,7 @@ class Attributions:
 
     @property
     def expected_value(self) -> Any:
-        """The output when no feature is known: a number, or one an output. For a loss, a function of the label."""
+        """The output with no feature known: a number or an array, or for a loss a function of the label."""
         if self.model_output == "log_loss":
             return self._expected_loss
         return _without_lone_output(self._game(self._deployment.layout).expected(None).copy())[()]
@@ -233,14 +233,14 @@ def _solve(job: Job, part: Part) -> np.ndarray:
     cells = locate(job.model, part.table, "X", part.first)
     values = job.game.values(cells, part.y, job.interactions)
     if job.check_additivity:
-        sums = values.sum(axis=tuple(range(1, values.ndim - 1))) + job.game.expected(part.y)
-        outputs = job.game.outputs(cells, part.y)
-        scale = job.game.magnitude + np.abs(outputs) + np.abs(job.game.expected(part.y))
+        expected, outputs = job.game.expected(part.y), job.game.outputs(cells, part.y)
+        sums = values.sum(axis=tuple(range(1, values.ndim - 1))) + expected
+        scale = job.game.magnitude + np.abs(outputs) + np.abs(expected)
         if not (close := np.abs(sums - outputs) <= TOLERANCE * scale).all():
             row = int(np.argmin(close.all(axis=1)))
             raise ArithmeticError(
-                f"The SHAP values of the row at position {part.first + row} add up to {sums[row]}, but the model "
-                f"gives {outputs[row]}. Please report this. check_additivity=False returns them regardless."
+                f"The SHAP values of the row at position {part.first + row} add up to {sums[row]}, but the "
+                f"model gives {outputs[row]}. Please report this. check_additivity=False skips the check."
             )
     return values
 

@@ -8,8 +8,7 @@ derivative by one player's ``t`` is the sum, over the forks of that player, of
 
 and its integral is the Shapley value. Reach is passed down and values are passed up, four values of ``t`` at
 a time. All are averages with positive weights, so depth costs no accuracy. An interaction is the second
-derivative, in which the reach is derived by the player of a fork above. The one pass is that of Yu et al.,
-"Linear TreeShap" (2022), with quadrature in place of polynomials.
+derivative, in which the reach is derived by the player of a fork above.
 """
 
 from __future__ import annotations
@@ -21,11 +20,11 @@ import numpy as np
 from constrained_xai.jit import inline, kernel
 from constrained_xai.model.sets import CellSets, contains
 from constrained_xai.shapley.forks import LEFT, RIGHT, Forks, in_outer_runs, outer_runs
-from constrained_xai.shapley.lanes import WIDTH, load, spread, store, total
+from constrained_xai.shapley.lanes import WIDTH, load, store, total
 from constrained_xai.shapley.quadrature import nodes_and_weights
 
-BLOCK = 64  # rows that share a pass: enough to pay for a fork's tables, few enough to stay in the cache
-FEW = 10  # so many rows, one at a time, cost about as much as a block
+BLOCK = 32  # rows that share a pass: enough to pay for a fork's tables, few enough to stay in the cache
+FEW = 4  # so many rows, one at a time, cost about as much as a block
 
 # A row's course at a fork is LEFT or RIGHT, or ASTRAY if the player's own value left the path higher up.
 ASTRAY = 2
@@ -39,7 +38,7 @@ class Passes(NamedTuple):
     weights: np.ndarray
 
 
-# What is known of one fork on the current path. In a record, all of it lies at fixed distances from one address.
+# What is known of one fork on the current path. A record keeps all of it at one address, for speed.
 LEVEL = np.dtype(
     [
         ("chance", float, (2, 3, WIDTH)),  # by side and course: to take that side
@@ -57,9 +56,9 @@ LEVEL = np.dtype(
 def list_passes(forks: Forks) -> Passes:
     """Give each tree as many passes as make its quadrature exact."""
     counts = -(-forks.n_slots // (2 * WIDTH))
-    rules = [np.empty((2, 0)), *(nodes_and_weights(2 * WIDTH * count) for count in counts.tolist() if count)]
-    nodes, weights = np.concatenate(rules, axis=1).reshape(2, -1, WIDTH)
-    return Passes(np.repeat(np.arange(len(counts)), counts), nodes.copy(), weights.copy())
+    rules = [np.array(nodes_and_weights(2 * WIDTH * count)) for count in counts.tolist() if count]
+    nodes, weights = np.hstack([np.empty((2, 0)), *rules]).reshape(2, -1, WIDTH)
+    return Passes(np.repeat(np.arange(len(counts)), counts), nodes, weights)
 
 
 @kernel
@@ -123,14 +122,16 @@ def _walk(
             here.fork = number
             _set_courses(fork, splits, columns[fork.column], n_rows, earlier, here)
             _set_chances(shares[number], earlier.mass[fork.earlier_side], t, here)
+            for side in range(2):  # a leaf's value stands at row 0 for all rows; a fork will write over it
+                store(here.value, (side, 0), leaves[fork.child[side]])
             _pass_reach_down(path[np.uint16(fork.level - 1)], fork.side, n_rows, here)
             for _ in range(fork.closes):
                 closed = forks.all[here.fork]
                 above = path[np.uint16(closed.level - 1)]
-                _pass_value_up(closed, leaves, n_rows, here, above, sums[closed.player])
+                _pass_value_up(closed, n_rows, here, above, sums[closed.player])
                 here = above
                 if len(pairs):
-                    _add_pairs(forks, closed, leaves, path, pairs[closed.player])
+                    _add_pairs(forks, closed, path, pairs[closed.player])
 
 
 @inline
@@ -173,10 +174,8 @@ def _pass_reach_down(above: Any, side: int, n_rows: int, here: Any) -> None:
 
 
 @inline
-def _pass_value_up(
-    fork: Any, leaves: np.ndarray, n_rows: int, here: Any, above: Any, sums: np.ndarray
-) -> None:
-    left, right, result = _child(fork, leaves, LEFT), _child(fork, leaves, RIGHT), above.value[fork.side]
+def _pass_value_up(fork: Any, n_rows: int, here: Any, above: Any, sums: np.ndarray) -> None:
+    left, right, result = _child(fork, here, LEFT), _child(fork, here, RIGHT), above.value[fork.side]
     for row in range(n_rows):
         course, on_right = here.course[row], _value(right, here, row)
         gap = _value(left, here, row) - on_right
@@ -186,9 +185,10 @@ def _pass_value_up(
 
 
 @inline
-def _add_pairs(forks: Forks, fork: Any, leaves: np.ndarray, path: np.ndarray, pairs: np.ndarray) -> None:
-    """Add what a finished fork gives to its player's pairs with those above. Its own level serves as scratch."""
-    here, left, right = path[fork.level], _child(fork, leaves, LEFT), _child(fork, leaves, RIGHT)
+def _add_pairs(forks: Forks, fork: Any, path: np.ndarray, pairs: np.ndarray) -> None:
+    """Add what a finished fork gives to its player's pairs with those above. This uses up its level."""
+    here = path[fork.level]
+    left, right = _child(fork, here, LEFT), _child(fork, here, RIGHT)
     gains, factors = here.reach, here.slope
     for row in range(pairs.shape[1]):
         gap = _value(left, here, row) - _value(right, here, row)
@@ -208,9 +208,9 @@ def _add_pairs(forks: Forks, fork: Any, leaves: np.ndarray, path: np.ndarray, pa
 
 
 @inline
-def _child(fork: Any, leaves: np.ndarray, side: int) -> tuple[int, bool, Any]:
+def _child(fork: Any, here: Any, side: int) -> tuple[int, bool, Any]:
     """Gather what ``_value`` needs of a child, so that it is read once for all rows."""
-    return side, fork.is_leaf[side], spread(leaves[fork.child[side]])
+    return side, fork.is_leaf[side], load(here.value, (side, 0))
 
 
 @inline

@@ -69,7 +69,7 @@ def outer_runs(fork: Any) -> tuple[int, int, int, int]:
 def extend_patterns(
     fork: Any, splits: CellSets, cells: np.ndarray, bit: np.uint16, patterns: np.ndarray
 ) -> None:
-    """Pass ``patterns[level, side, row]`` down a fork, setting the bit on the side that a row does not take."""
+    """Pass ``patterns[level, side, row]`` down a fork, setting the bit on the side not taken."""
     above, left, right = (
         patterns[fork.level - 1, fork.side],
         patterns[fork.level, LEFT],
@@ -107,8 +107,9 @@ def _describe(
             count += 1
             fork.level, fork.split, fork.column = level, split, splits.variable[split]
             fork.player = players[fork.column]
-            for side, child in enumerate((node + 1, np.int64(trees.right[node]))):
-                fork.child[side], fork.is_leaf[side] = child, trees.split[child] < 0
+            fork.child[LEFT], fork.child[RIGHT] = node + 1, trees.right[node]
+            for side in range(2):
+                fork.is_leaf[side] = trees.split[fork.child[side]] < 0
             first, last = splits.start[split], splits.start[split + 1] - 1
             fork.n_runs = last + 1 - first
             for end in range(2 if fork.n_runs else 0):

@@ -25,7 +25,7 @@ TABLE_ROWS = 8192  # rows that share the tables of a leaf; more would push their
 
 
 class Game(Protocol):
-    """What ``Attributions`` needs of any kind of model. It pickles. ``y`` is None unless the output is a loss."""
+    """What ``Attributions`` needs of any kind of model. It pickles. ``y`` is None except for a loss."""
 
     n_players: int
     n_outputs: int
@@ -181,7 +181,7 @@ class BackgroundGame(TreeGame):
 
 
 def _complementary(model: Model) -> bool:
-    """Do the scores add up to a constant, as a forest's probabilities do? The first then follows from the rest."""
+    """Do the scores add up to a constant, as a forest's probabilities do? Then the rest give the first."""
     trees = model.trees
     if not 1 < model.n_scores == trees.value.shape[1]:
         return False

@@ -2,15 +2,14 @@
 
 Where a row and a background row part at a fork, their mixes go both ways: with the fork's player present, and
 with it absent. At a leaf that needs ``a`` players present and ``b`` absent, each of the first gains
-``beta[a - 1, b]`` of it, and each of the second loses ``beta[a, b - 1]`` (Lundberg et al., "From local
-explanations to global understanding with explainable AI for trees", 2020, Algorithm 3). Here background rows
+``B(a - 1, b)`` of it, and each of the second loses ``B(a, b - 1)``, as in ``patterns``. Background rows
 travel together for as long as they agree. Only leaves that some mix reaches are visited, so this suits few
 rows and very deep trees, and every pair of rows can have a weight of its own.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,11 +17,31 @@ from constrained_xai.jit import inline, kernel
 from constrained_xai.model.sets import CellSets, contains
 from constrained_xai.shapley.forks import LEFT, RIGHT, Forks, in_outer_runs, outer_runs
 
-FREE, PRESENT, ABSENT = 0, 1, 2  # what the mixes have settled about a player
+FREE, PRESENT, ABSENT = 0, 1, 2  # the role of a player in the mixes that are being followed
 
-# The background rows ``order[first:stop]`` leave a fork by one side, after ``n_settled`` players were settled.
-BRANCH = np.dtype([(name, np.uint64) for name in ("fork", "side", "first", "stop", "n_settled", "role")])
-SETTLED = np.dtype([("player", np.uint64), ("role", np.uint64), ("earned_before", float)])
+# Mixes with the background rows ``order[first:stop]`` that have yet to go on from a fork's child.
+BRANCH = np.dtype(
+    [
+        ("target", np.int64),  # the number of a fork, or for a leaf ``~node``
+        ("first", np.uint32),
+        ("stop", np.uint32),
+        ("n_settled", np.uint32),  # players with a role before this branch
+        ("player", np.uint32),
+        ("role", np.uint64),  # that the player takes here; FREE changes nothing
+    ]
+)
+SETTLED = np.dtype([("player", np.uint32), ("role", np.uint32), ("earned_before", float)])
+
+
+class Walk(NamedTuple):
+    """The state of one row's walk through one tree."""
+
+    order: np.ndarray  # the background rows, with those that travel together side by side
+    spare: np.ndarray  # room to reorder them
+    branches: np.ndarray  # a stack of BRANCH
+    settled: np.ndarray  # a stack of SETTLED
+    roles: np.ndarray  # by player
+    earned: np.ndarray  # by role: what a player would have, had it held that role all along
 
 
 @kernel
@@ -38,74 +57,101 @@ def follow(
     values: np.ndarray,
     pairs: np.ndarray,
 ) -> None:
-    """Add some trees to ``values`` and ``pairs``, as in ``descend``. The background comes as (columns, rows).
+    """Add some trees to ``values`` and ``pairs``, as in ``descend``. The background is (columns, rows).
 
     Unless ``weights`` (rows, background rows) is empty, it scales what each pair of rows gives.
     """
-    order, roles = np.arange(background.shape[1]).astype(np.uint32), np.zeros(len(values), np.uint8)
-    branches, settled = np.zeros(2 * forks.depth + 3, BRANCH), np.zeros(forks.depth + 1, SETTLED)
-    spare = np.empty(len(order), np.uint32)
-    earned = np.zeros(3)  # by role: what a player would have, had it held the role all through this tree
+    n_others = background.shape[1]
+    walk = Walk(
+        np.arange(n_others).astype(np.uint32),
+        np.zeros(n_others, np.uint32),
+        np.zeros(2 * forks.depth + 3, BRANCH),
+        np.zeros(forks.depth + 1, SETTLED),
+        np.zeros(len(values), np.uint32),
+        np.zeros(3),
+    )
     for tree in trees:
         for row in range(len(cells)):
-            number, first, stop = np.int64(forks.start[tree]), 0, len(order)
-            n_branches = n_settled = n_present = 0
-            earned[PRESENT] = earned[ABSENT] = 0
-            while True:
-                fork = forks.all[np.uint64(number)]
-                side = LEFT if _goes_left(fork, splits, cells[row, np.uint32(fork.column)]) else RIGHT
-                role = roles[np.uint32(fork.player)]
-                if role != PRESENT:
-                    middle = (
-                        _partition(
-                            fork, splits, side, background[np.uint32(fork.column)], order[first:stop], spare
-                        )
-                        + first
-                    )
-                    if middle < stop:
-                        parting = ABSENT if role == FREE else FREE
-                        _note(branches[n_branches], number, 1 - side, middle, stop, n_settled, parting)
-                        _note(branches[n_branches + 1], number, side, middle, stop, n_settled, PRESENT)
-                        n_branches += 1 + (role == FREE)
-                    stop = middle
-                while first == stop or fork.is_leaf[side]:
-                    if first < stop:
-                        weight = (
-                            _weigh(weights, row, order[first:stop])
-                            * leaves[np.uint32(fork.child[side])]
-                            / len(order)
-                        )
-                        a, b = n_present, n_settled - n_present
-                        earned[PRESENT] += weight * beta[b, a + 1]
-                        earned[ABSENT] -= weight * beta[b - 1, a + 2]
-                        if len(pairs):
-                            _add_pairs(settled[:n_settled], a, b, weight, beta, pairs[:, :, row])
-                    n_branches -= 1
-                    branch = branches[n_branches]
-                    while n_settled > (np.int64(branch.n_settled) if n_branches >= 0 else 0):
-                        n_settled -= 1
-                        last = settled[np.uint64(n_settled)]
-                        values[last.player, row] += earned[last.role] - last.earned_before
-                        roles[last.player] = FREE
-                        n_present -= last.role == PRESENT
-                    if n_branches < 0:
-                        break
-                    number, side = np.int64(branch.fork), np.int64(branch.side)
-                    first, stop = np.int64(branch.first), np.int64(branch.stop)
-                    fork = forks.all[np.uint64(number)]
-                    if branch.role != FREE:
-                        last = settled[np.uint64(n_settled)]
-                        last.player, last.role, last.earned_before = (
-                            fork.player,
-                            branch.role,
-                            earned[branch.role],
-                        )
-                        roles[last.player] = branch.role
-                        n_settled += 1
-                        n_present += branch.role == PRESENT
-                if n_branches < 0:
-                    break
-                number += 1 + side * ((fork.child[RIGHT] - fork.child[LEFT]) >> 1)
+            walk.earned[PRESENT] = walk.earned[ABSENT] = 0
+            _note(walk.branches[0], forks.start[tree], 0, n_others, 0, 0, FREE)
+            n_branches, a, b = 1, 0, 0
+            while n_branches:
+                n_branches -= 1
+                branch = walk.branches[np.uint64(n_branches)]
+                a, b = _unsettle(walk, a, b, branch.n_settled, values, row)
+                a, b = _settle(walk, a, b, branch.player, branch.role)
+                if branch.target >= 0:
+                    n_branches = _split(forks, splits, cells[row], background, walk, n_branches, a + b)
+                    continue
+                others = walk.order[branch.first : branch.stop]
+                worth = leaves[np.uint64(~branch.target)] * _weigh(weights, row, others) / n_others
+                walk.earned[PRESENT] += worth * beta[b, a + 1]
+                walk.earned[ABSENT] -= worth * beta[b - 1, a + 2]
+                if len(pairs):
+                    _add_pairs(walk.settled, a, b, worth, beta, pairs, row)
+            _unsettle(walk, a, b, 0, values, row)
+
+
+@inline
+def _settle(walk: Walk, a: int, b: int, player: int, role: int) -> tuple[int, int]:
+    """Give a player its role, and return the new numbers of present and absent players."""
+    if role != FREE:
+        entry = walk.settled[np.uint64(a + b)]
+        entry.player, entry.role, entry.earned_before = player, role, walk.earned[role]
+        walk.roles[player] = role
+    return a + (role == PRESENT), b + (role == ABSENT)
+
+
+@inline
+def _unsettle(walk: Walk, a: int, b: int, n_kept: int, values: np.ndarray, row: int) -> tuple[int, int]:
+    """Free the latest players, and pay each what its role has earned since it took it."""
+    while a + b > n_kept:
+        entry = walk.settled[np.uint64(a + b - 1)]
+        values[entry.player, row] += walk.earned[entry.role] - entry.earned_before
+        walk.roles[entry.player] = FREE
+        a, b = a - (entry.role == PRESENT), b - (entry.role == ABSENT)
+    return a, b
+
+
+@inline
+def _split(
+    forks: Forks,
+    splits: CellSets,
+    cells: np.ndarray,
+    background: np.ndarray,
+    walk: Walk,
+    top: int,
+    n_settled: int,
+) -> int:
+    """Replace the branch at ``top`` by those that leave its fork, and return the new number of branches."""
+    branch = walk.branches[np.uint64(top)]
+    number, first, stop = branch.target, branch.first, branch.stop
+    fork = forks.all[np.uint64(number)]
+    side, role = LEFT if _goes_left(fork, splits, cells[fork.column]) else RIGHT, walk.roles[fork.player]
+    own, other, middle = _target(fork, number, side), _target(fork, number, 1 - side), stop
+    if role != PRESENT:
+        middle = first + _partition(
+            fork, splits, side, background[fork.column], walk.order[first:stop], walk.spare
+        )
+    # Each branch is written, and kept only if it has rows: the processor could not predict a test.
+    _note(walk.branches[np.uint64(top)], other, middle, stop, n_settled, fork.player, ABSENT * (role == FREE))
+    top += middle < stop
+    _note(walk.branches[np.uint64(top)], own, middle, stop, n_settled, fork.player, PRESENT)
+    top += (middle < stop) & (role == FREE)
+    _note(walk.branches[np.uint64(top)], own, first, middle, n_settled, fork.player, FREE)
+    return top + (first < middle)
+
+
+@inline
+def _target(fork: Any, number: int, side: int) -> Any:
+    forks_on_left = np.int64(fork.child[RIGHT] - fork.child[LEFT]) >> 1
+    return ~np.int64(fork.child[side]) if fork.is_leaf[side] else number + 1 + side * forks_on_left
+
+
+@inline
+def _note(branch: Any, target: int, first: int, stop: int, n_settled: int, player: int, role: int) -> None:
+    branch.target, branch.first, branch.stop = target, first, stop
+    branch.n_settled, branch.player, branch.role = n_settled, player, role
 
 
 @inline
@@ -116,7 +162,7 @@ def _goes_left(fork: Any, splits: CellSets, cell: int) -> bool:
 @inline
 def _partition(
     fork: Any, splits: CellSets, side: int, cells: np.ndarray, order: np.ndarray, spare: np.ndarray
-) -> int:
+) -> Any:
     """Move the rows that take the side to the front, and count them."""
     kept, runs, simple = np.uint64(0), outer_runs(fork), fork.n_runs <= 2
     for position in range(len(order)):
@@ -126,12 +172,6 @@ def _partition(
     for position in range(len(order) - np.int64(kept)):
         order[kept + np.uint64(position)] = spare[position]
     return np.int64(kept)
-
-
-@inline
-def _note(branch: Any, fork: int, side: int, first: int, stop: int, n_settled: int, role: int) -> None:
-    branch.fork, branch.side, branch.first, branch.stop = fork, side, first, stop
-    branch.n_settled, branch.role = n_settled, role
 
 
 @inline
@@ -146,10 +186,10 @@ def _weigh(weights: np.ndarray, row: int, others: np.ndarray) -> float:
 
 @inline
 def _add_pairs(
-    settled: np.ndarray, a: int, b: int, weight: float, beta: np.ndarray, pairs: np.ndarray
+    settled: np.ndarray, a: int, b: int, worth: float, beta: np.ndarray, pairs: np.ndarray, row: int
 ) -> None:
-    for one in range(len(settled)):
+    for one in range(a + b):
         for other in range(one):
             n_absent = (settled[one].role == ABSENT) + (settled[other].role == ABSENT)
-            share = beta[b - n_absent, a + n_absent]
-            pairs[settled[one].player, settled[other].player] += weight * (-share if n_absent == 1 else share)
+            share = worth * beta[b - n_absent, a + n_absent]
+            pairs[settled[one].player, settled[other].player, row] += -share if n_absent == 1 else share

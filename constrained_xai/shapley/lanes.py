@@ -9,10 +9,12 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import extending, types
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 4
+
+intrinsic: Any = extending.intrinsic  # callers leave out the first parameter, which a type checker cannot see
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _POSITION = ir.IntType(32)
@@ -52,7 +54,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
 def spread(typing: Any, number: Any) -> Any:
     """Return lanes that all hold one number."""
     return LANES(number), lambda context, builder, _, arguments: _as_lanes(
-        context, builder, *arguments, number
+        context, builder, arguments[0], number
     )
 
 

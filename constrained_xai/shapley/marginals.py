@@ -27,7 +27,8 @@ def observed_marginals(
     model: Model, background: np.ndarray, players: Players
 ) -> tuple[CellSets, list[np.ndarray]]:
     """Weigh each combination of a player's columns by how often the background has it."""
-    masses, column_cells = [], {}
+    masses = []
+    column_cells: dict[int, np.ndarray] = {}
     for own in players.columns:
         seen, counts = np.unique(background[:, own], axis=0 if len(own) > 1 else None, return_counts=True)
         column_cells.update(zip(own, seen.reshape(len(seen), -1).T, strict=True))
@@ -41,8 +42,8 @@ def uniform_marginals(space: Space, players: Players) -> tuple[CellSets, list[np
     masses, used = [_uniform(feature) for feature in space.features], np.unique(space.splits.variable)
     if unbounded := [space.features[number].name for number in used if not np.isfinite(masses[number]).all()]:
         raise InputError(
-            f"feature_perturbation='uniform' needs a finite or bounded domain for each feature that the model "
-            f"uses, and there is none for {listed(unbounded)}. Declare them, as in "
+            f"feature_perturbation='uniform' needs a finite or bounded domain for each feature that the "
+            f"model uses, and there is none for {listed(unbounded)}. Declare them, as in "
             f"theory=Theory({{{unbounded[0]!r}: Real(0, 100)}}), or use 'product' with data."
         )
     feature_of = Players(players.column_names, space.features).of_columns

@@ -10,15 +10,17 @@ import pandas as pd
 
 from constrained_xai.errors import InputError
 from constrained_xai.jit import kernel
-from constrained_xai.model.links import identity, sigmoid
 from constrained_xai.model.building import arithmetic
 from constrained_xai.model.form import Model
 from constrained_xai.model.heads import Head, Link
+from constrained_xai.model.links import identity, sigmoid
 from constrained_xai.model.trees import Arithmetic, Trees, add_leaf, final_score
 from constrained_xai.shapley.forks import Forks
 from constrained_xai.shapley.games import NO_WEIGHTS, BackgroundGame
 
 MODEL_OUTPUTS = ("raw", "probability", "predict_proba", "log_loss", "label")
+TIE = 1e-12  # margins this close differ by rounding, and the ratio of their differences is noise
+NUDGE = 1e-4  # of a margin, to measure a slope; large enough for a link that rounds to float32
 MAX_PAIRS = 1 << 20  # of a row and a background row, whose weights are held at one time
 
 
@@ -65,12 +67,12 @@ def output_names(model: Model, n_outputs: int) -> list[str] | None:
 
 
 def label_model(model: Model) -> Model:
-    """Return a single tree with leaves of 1 and 0: one score for the second of two classes, else one a class."""
+    """Return the tree with leaves of 1 and 0: one score for the second of two classes, else one a class."""
     scores = np.tile(model.arithmetic.start, (len(model.trees.split), 1))
     _score_nodes(model.trees, model.arithmetic, scores)
     columns = []
     for head in model.heads:
-        classes = np.arange(np.size(head.classes))
+        classes = np.arange(np.asarray(head.classes).size)
         columns.append(head.decide(scores.astype(model.dtype))[:, None] == classes[int(len(classes) == 2) :])
     value = np.hstack(columns) * (model.trees.split < 0)[:, None].astype(float)
     trees = model.trees._replace(value=value, first_score=np.zeros(1, np.int32))
@@ -133,7 +135,8 @@ class RescaledGame(BackgroundGame):
         scores, others = self.scores(cells), self.background_scores
         rise = self._report(scores, y)[:, None] - self._report(others, None if y is None else y[:, None])
         run = _margin(scores)[:, None] - _margin(others)
-        weights = np.divide(rise, run, out=np.ones_like(run), where=run != 0)
+        slopes = np.repeat(self._slope(scores, y)[:, None], len(others), axis=1)  # the ratio's limit at a tie
+        weights = np.divide(rise, run, out=slopes, where=np.abs(run) > TIE)
         values = _margin(super().values(cells, y, interactions, weights))[..., None]
         return values * [-1, 1] if self.both_classes else values
 
@@ -141,7 +144,7 @@ class RescaledGame(BackgroundGame):
         return max(1, min(super().part_rows(n_rows), MAX_PAIRS // len(self.background_scores)))
 
     def _report(self, scores: np.ndarray, y: Any) -> np.ndarray:
-        """Return the second class's probability for each row of scores, or the loss, broadcast against ``y``."""
+        """Return for each row the second class's probability, or its loss broadcast against ``y``."""
         last = scores[:, -1]
         if y is not None and not self._probabilistic:
             return (last - y) ** 2
@@ -152,6 +155,10 @@ class RescaledGame(BackgroundGame):
             return second
         second = second.clip(np.finfo(float).eps, 1 - np.finfo(float).eps)  # as scikit-learn's log_loss does
         return -y * np.log(second) - (1 - y) * np.log1p(-second)
+
+    def _slope(self, scores: np.ndarray, y: np.ndarray | None) -> np.ndarray:
+        nudge = np.array([NUDGE] if scores.shape[1] == 1 else [-NUDGE / 2, NUDGE / 2])
+        return (self._report(scores + nudge, y) - self._report(scores - nudge, y)) / (2 * NUDGE)
 
     def _by_class(self, second: np.ndarray) -> np.ndarray:
         return np.stack([1 - second, second][2 - self.n_outputs :], axis=-1)

@@ -2,10 +2,10 @@
 
 A row's pattern at a leaf is the set of the path's players whose values lead elsewhere. A mix of a row and a
 background row reaches the leaf when the ``a`` players of the background's pattern are present and the ``b``
-players of the row's pattern are absent. So the two patterns must be disjoint, and then each of the first gains
-``beta[a - 1, b]`` of the leaf, and each of the second loses ``beta[a, b - 1]``. A leaf counts the background's
-patterns once, works out each distinct pattern of the rows once, and lets the rows look theirs up. Patterns
-are those of Nadel and Wettenstein, "From Decision Trees to Boolean Logic" (2025).
+players of the row's pattern are absent. So the two patterns must be disjoint. Then each of the first gains
+``B(a - 1, b)`` of the leaf, and each of the second loses ``B(a, b - 1)``, where ``B(p, q)`` is
+``p! q! / (p + q + 1)!``. A leaf counts the background's patterns once, works out each distinct pattern of the
+rows once, and lets the rows look theirs up.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ def tabulate(
     values: np.ndarray,
     pairs: np.ndarray,
 ) -> None:
-    """Add one tree to ``values`` and ``pairs``, as in ``descend``. Rows and background come as (columns, rows)."""
+    """Add one tree to ``values`` and ``pairs``, as in ``descend``. All cells come as (columns, rows)."""
     n_rows, n_slots, levels = columns.shape[1], forks.n_slots[tree], forks.depth + 1
     n_patterns, n_groups = 1 << n_slots, -(-n_slots // WIDTH)
     room = min(n_patterns, background.shape[1]) + 1
@@ -72,7 +72,7 @@ def tabulate(
     )
     own[0, LEFT], other[0, LEFT] = 0, 0
     path, players = np.zeros(levels, np.int64), np.zeros(n_slots, np.int64)
-    # By slot, until the walk leaves the slot's first fork. Entry 0 is for values, and 1 + s for pairs with slot s.
+    # Rows collect by slot until the walk leaves its first fork: values at 0, and pairs with slot s at 1 + s.
     sums = np.zeros((1 + n_slots if len(pairs) else 1, n_groups, n_rows, WIDTH))
     for number in range(forks.start[tree], forks.start[tree + 1]):
         fork = forks.all[number]
@@ -126,7 +126,7 @@ def _add_leaf(
 
 
 @inline
-def _count(patterns: np.ndarray, n_slots: int, counts: np.ndarray, distinct: np.ndarray) -> int:
+def _count(patterns: np.ndarray, n_slots: int, counts: np.ndarray, distinct: np.ndarray) -> Any:
     """Count each pattern, list the distinct ones, and return how many there are."""
     found = np.uint64(0)
     if 1 << n_slots <= len(patterns):
@@ -162,7 +162,7 @@ def _describe_others(unit: float, n_others: int, tally: Tally) -> None:
 def _fill_entry(
     pattern: int, partner: int, n_others: int, n_groups: int, beta: np.ndarray, tally: Tally
 ) -> None:
-    """Work out one pattern's values, or with a ``partner`` slot (not -1), how that slot's presence changes them."""
+    """Work out a pattern's values, or for a ``partner`` slot (not -1), how its presence changes them."""
     paired = partner >= 0
     partner_absent = paired and pattern >> partner & 1 == 1
     partner_present = paired and not partner_absent
@@ -177,7 +177,7 @@ def _fill_entry(
         if partner_present:
             fitting &= tally.holders[word, partner]
         while fitting:
-            other = np.uint64(64 * word) + trailing_zeros(fitting)
+            other = np.uint64(64 * word) + trailing_zeros(fitting)  # type: ignore[call-arg]
             fitting &= fitting - np.uint64(1)
             a, weight = np.uint64(tally.sizes[other]), tally.weights[other]
             gain = weight * gains[a]
@@ -206,5 +206,5 @@ def _lanes_of(pattern: int, group: int) -> Any:
 
 
 @inline
-def _size(pattern: int) -> int:
+def _size(pattern: int) -> Any:
     return np.int64(_ONES[np.uint8(pattern)]) + np.int64(_ONES[np.uint8(np.int64(pattern) >> 8)])

@@ -1,4 +1,4 @@
-"""Who shares the prediction: the columns of X, or the theory's features, some of which span several columns."""
+"""Who shares the prediction: the columns of X, or the theory's features, which may span columns."""
 
 from __future__ import annotations
 

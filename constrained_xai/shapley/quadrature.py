@@ -2,8 +2,8 @@
 
 Let each player join a coalition with chance ``t``, independently. A player's Shapley value is the integral
 over ``t`` in [0, 1] of its expected marginal contribution (Owen, "Multilinear extensions of games", 1972).
-With ``n`` players that is a polynomial of degree below ``n``, so Gauss-Legendre quadrature with ``ceil(n / 2)``
-nodes is exact. Its weights are all positive, so it stays accurate where factorial weights would cancel.
+With ``n`` players that is a polynomial of degree below ``n``, so Gauss-Legendre quadrature with
+``ceil(n / 2)`` nodes is exact. Its weights are all positive, so nothing cancels however large ``n`` is.
 """
 
 from functools import cache

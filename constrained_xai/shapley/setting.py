@@ -81,14 +81,14 @@ class Setting:
             return shares_of_marginals(forks, *uniform_marginals(self.assumptions.space(layout), players))
         if self.feature_perturbation == "product":
             return shares_of_marginals(forks, *observed_marginals(model, self._background(model), players))
-        if self.deployment.data is not None:  # as in shap, data takes the place of the training weights
-            return shares_of_cover(forks, count_cover(model, self._background(model)))
-        if model.cover is None:
+        if model.cover is not None and (np.isfinite(model.cover) & (model.cover >= 0)).all():
+            return shares_of_cover(forks, model.cover)
+        if self.deployment.data is None:
             raise InputError(
                 f"{self.deployment.source.name} does not record how many training rows reached each node, so "
                 "SHAP values need rows to count. Pass some with Explainer(model, data)."
             )
-        return shares_of_cover(forks, model.cover)
+        return shares_of_cover(forks, count_cover(model, self._background(model)))
 
     def _background(self, model: Model) -> np.ndarray:
         assert self.deployment.data is not None
@@ -98,7 +98,7 @@ class Setting:
 
 
 def locate(model: Model, table: Table, owner: str, first: int) -> np.ndarray:
-    """Return the cells of rows that start at position ``first`` of ``owner``, or raise for one that is refused."""
+    """Return the cells of rows from position ``first`` of ``owner``, or raise for one that is refused."""
     cells = model.locate(table)
     for row, message in model.refusals(table, cells).items():
         name = table.index[row] if table.layout.container == "pandas" else first + row

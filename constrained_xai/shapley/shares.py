@@ -1,4 +1,4 @@
-"""For each fork, the chance that an absent player goes left. This is all that tells three of the games apart."""
+"""For each fork, the chance that an absent player goes left. Three of the games differ only in this."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from constrained_xai.errors import UnsupportedModelError
 from constrained_xai.jit import inline, kernel
 from constrained_xai.model.form import Model
 from constrained_xai.model.sets import CellSets
@@ -23,17 +22,13 @@ def count_cover(model: Model, cells: np.ndarray) -> np.ndarray:
 
 def shares_of_cover(forks: Forks, cover: np.ndarray) -> np.ndarray:
     """Share each fork as the weights of its children do, and evenly where they have none."""
-    if not (np.isfinite(cover) & (cover >= 0)).all():
-        raise UnsupportedModelError(
-            "The model stores node weights that are negative or not finite. Pass data, to count them from it."
-        )
     return _ratio(*cover[forks.all["child"].T])
 
 
 def shares_of_marginals(forks: Forks, splits: CellSets, masses: Sequence[np.ndarray]) -> np.ndarray:
     """Share each fork as its player's distribution does, given the sides that the player took further up.
 
-    ``splits`` are the model's, stated over the players; ``masses[player]`` has a weight for each of its cells.
+    ``splits`` are the model's, over the cells that ``masses[player]`` has weights for.
     """
     below = [np.r_[0.0, np.cumsum(mass)] for mass in masses]
     start = np.r_[0, np.cumsum([len(own) for own in below])]

@@ -1,0 +1,60 @@
+"""shap's own plots take our explanations."""
+
+import matplotlib
+import numpy as np
+import pytest
+import shap
+
+import constrained_xai as cx
+from tests.shapley.models import COLOURS, MODELS
+
+matplotlib.use("Agg")
+import matplotlib.pyplot as plt
+
+PLOTS = {
+    "waterfall": lambda own: shap.plots.waterfall(own[0], show=False),
+    "force": lambda own: shap.plots.force(own[0], matplotlib=True, show=False),
+    "bar": lambda own: shap.plots.bar(own, show=False),
+    "bar of a row": lambda own: shap.plots.bar(own[0], show=False),
+    "bar of cohorts": lambda own: shap.plots.bar(own.cohorts(2).abs.mean(0), show=False),
+    "beeswarm": lambda own: shap.plots.beeswarm(own, show=False),
+    "violin": lambda own: shap.plots.violin(own, show=False),
+    "heatmap": lambda own: shap.plots.heatmap(own, show=False),
+    "scatter": lambda own: shap.plots.scatter(own[:, "colour"], color=own, show=False),
+    "scatter by text": lambda own: shap.plots.scatter(own[:, "age"], color=own[:, "colour"], show=False),
+    "decision": lambda own: shap.plots.decision(
+        own.base_values[0], own.values, feature_names=own.feature_names, show=False
+    ),
+}
+
+
+@pytest.fixture(scope="module", params=["native_categories", "dummies"])
+def explanation(request):
+    model, X, *_ = MODELS[request.param]()
+    own = cx.Explainer(model, X)(X[:40], grouped=True)
+    return own[:, :, "2"] if own.values.ndim == 3 else own
+
+
+@pytest.mark.parametrize("plot", PLOTS)
+def test_plot_names_the_text_column(explanation, plot):
+    PLOTS[plot](explanation)
+    texts = [text.get_text() for text in plt.gcf().findobj(matplotlib.text.Text)]
+    plt.close("all")
+    assert any("colour" in text for text in texts)
+    if plot in ("waterfall", "scatter"):
+        assert any(colour in text for text in texts for colour in COLOURS)
+
+
+def test_force_page_of_many_rows(explanation):
+    assert "colour" in shap.plots.force(explanation).html()
+
+
+@pytest.mark.parametrize("name", ["pipeline", "native_categories"])
+def test_one_row_is_a_slice_of_its_batch(name):
+    model, X, *_ = MODELS[name]()
+    explainer = cx.Explainer(model, X)
+    alone, sliced = explainer(X.iloc[3]), explainer(X[:5])[3]
+    np.testing.assert_allclose(alone.values, sliced.values)
+    np.testing.assert_allclose(alone.base_values, sliced.base_values)
+    assert list(alone.feature_names) == list(X)
+    assert alone.display_data[1] == X.colour[3]
