@@ -10,7 +10,7 @@ import numpy as np
 
 from constrained_xai.theory.language import constant_text, name_text
 from constrained_xai.theory.relations import Rule
-from constrained_xai.theory.types import FeatureType, Integer, Number, Real, plain
+from constrained_xai.theory.types import Boolean, FeatureType, Integer, Number, Real, plain
 
 EXPECTED_BREAKS = 20  # none among so many happens by chance twice in a billion tries
 MAX_LEVELS = 1_000  # with more, a column is no category, and its table of pairs would be large
@@ -37,7 +37,7 @@ class Observed:
 
     def level(self, code: int | np.integer) -> Any:
         """Return a value as a person would write it."""
-        return written(self.levels[code], self.kind)
+        return written(self.levels[int(code)], self.kind)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +51,8 @@ class _Cases:
 
 
 def written(value: Any, kind: FeatureType) -> Any:
-    if isinstance(kind, Integer):
-        return int(value)
+    if isinstance(kind, Boolean | Integer):
+        return int(value) if isinstance(kind, Integer) else bool(value)
     return float(str(np.float32(value))) if isinstance(kind, Real) and kind.float32 else plain(value)
 
 

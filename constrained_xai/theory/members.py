@@ -23,6 +23,7 @@ from constrained_xai.theory.features import Feature, LevelFeature
 from constrained_xai.theory.formulas import Atom
 from constrained_xai.theory.relations import Tie
 from constrained_xai.theory.types import Categorical, Real
+from constrained_xai.theory.wording import listed
 
 if TYPE_CHECKING:
     from constrained_xai.theory.theory import Theory
@@ -105,7 +106,11 @@ class Members:
         }
 
     def _unknown(self, atom: Atom, others: Sequence[str] | dict[str, Member]) -> TheoryError:
-        hint = suggestion(atom.name, [*others, *self._column]) or " Use the names of the model's columns."
+        known = [*others, *self._column]
+        hint = (
+            suggestion(atom.name, known)
+            or f" The columns are {listed(self.names)}; feature_names= renames them."
+        )
         return atom.place.error(f"There is no column {atom.name!r}.{hint}")
 
     def _cut(self, model: Model, theory: Theory, tests: Sequence[Atom]) -> tuple[Model, list[Feature]]:

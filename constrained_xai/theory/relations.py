@@ -140,7 +140,7 @@ class Tie(Sourced):
     Examples
     --------
     >>> print(Tie("age", "age_cat", ["young", "middle", "old"], cuts=[25, 45]))
-    age decides age_cat: young < 25 <= middle < 45 <= old
+    age decides age_cat: young below 25, middle from 25, old from 45
     >>> print(Tie("education", "years", {"school": 9, "college": 13}))
     education decides years: school -> 9, college -> 13
     """
@@ -179,11 +179,10 @@ class Tie(Sourced):
             steps = [f"{listed([key])} -> {listed([value])}" for key, value in self.levels[:4]]
             text = ", ".join(steps) + f", ... {len(self.levels) - 4:,} more" * (len(self.levels) > 4)
         else:
-            step = " <= {} < " if self.right else " < {} <= "
-            signs = [step.format(number_text(cut)) for cut in self.cuts]
-            text = "".join(
-                listed([level]) + sign for level, sign in zip(self.levels, [*signs, ""], strict=True)
-            )
+            under, over = ("up to", "above") if self.right else ("below", "from")
+            starts = [f" {over} {number_text(cut)}" for cut in self.cuts]
+            ranges = [f" {under} {number_text(self.cuts[0])}" if self.cuts else "", *starts]
+            text = ", ".join(listed([level]) + own for level, own in zip(self.levels, ranges, strict=True))
         return f"{self.first} decides {self.second}: {text}"
 
     @cached_property
@@ -263,10 +262,9 @@ def respelled(group: OneHot, kind: FeatureType | None) -> OneHot:
     levels = spelled_as(group.levels, kind.levels)
     known = set(levels)
     spare = [level for level in kind.levels if level not in known]
+    lone = len(spare) == 1 and len(kind.levels) > len(levels)
     named = group.baseline is not None and (group.source == "declared" or group.baseline in spare)
-    return replace(
-        group, levels=levels, baseline=spare[0] if len(spare) == 1 and not named else group.baseline
-    )
+    return replace(group, levels=levels, baseline=spare[0] if lone and not named else group.baseline)
 
 
 def _pairs(mapping: Any, need: str) -> tuple[tuple[Any, ...], tuple[Any, ...]]:

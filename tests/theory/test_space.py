@@ -344,6 +344,7 @@ def test_dummies_without_data_warn_once():
         ({"features": {"home town": cx.Real()}}, "reads levels"),
         ({"features": {"job": cx.Real()}}, "one-hot group"),
         ({"features": {"grade": cx.Categorical(["top"], missing=False)}}, "No value of 'grade'"),
+        ({"features": {"job": cx.Categorical(["clerk", "cook", "Pilot"])}}, "Did you mean 'pilot'"),
         ({"one_hot": ["jobb"]}, "Did you mean 'job'"),
         ({"one_hot": {"job": ["job_cook", "job_pilto"]}}, "Did you mean 'job_pilot'"),
         ({"ties": [Tie("job", "grade", {"cook": "loww"})]}, "Did you mean 'low'"),
