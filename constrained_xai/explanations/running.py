@@ -69,10 +69,13 @@ def answer(
     scores = setting.scores(points)
     valid = np.array([row for row, own in enumerate(found) if own is None], int)
     job = _Job(setting, query, time_limit, np.zeros(1, bool))
+    given = query.read(table) if hasattr(query, "read") else np.full(len(table), None)
+
+    def take(rows: slice) -> tuple[np.ndarray, ...]:
+        return points[valid[rows]], scores[valid[rows]], given[valid[rows]]
+
     try:
-        parts = runner.map(
-            _work, job, lambda rows: (points[valid[rows]], scores[valid[rows]]), len(valid), label=label
-        )
+        parts = runner.map(_work, job, take, len(valid), label=label)
         for rows, results in parts:
             for row, result in zip(valid[rows].tolist(), results, strict=True):
                 found[row] = result
@@ -106,13 +109,14 @@ def replay(deployment: Deployment, answers: Answers) -> None:
             )
 
 
-def _work(job: _Job, part: tuple[np.ndarray, np.ndarray]) -> list[Any]:
+def _work(job: _Job, part: tuple[np.ndarray, ...]) -> list[Any]:
     session, results = Session(job.setting, Clock.create(job.cancelled)), []
-    for point, stay in zip(part[0], job.setting.stays(part[1]), strict=True):
+    points, scores, givens = part
+    for point, stay, given in zip(points, job.setting.stays(scores), givens, strict=True):
         if job.cancelled[0]:
             break
         session.clock.start(job.time_limit)
-        results.append(job.query(session, Row(point, stay)))
+        results.append(job.query(session, Row(point, stay, given)))
     return results
 
 

@@ -29,6 +29,7 @@ class Row(NamedTuple):
 
     point: np.ndarray
     stay: tuple[Comparison, ...]  # all hold exactly where the decision is the row's own
+    given: Any = None  # what the query's ``read(table)``, if it has one, took from the row itself
 
 
 @dataclass(frozen=True, eq=False)
