@@ -25,8 +25,9 @@ def first_key(model: Any, *keys: str) -> str | None:
     """Return which of these keys comes first in a JSON or UBJSON file, if it is one and has any."""
     if not opening(model).startswith(b"{"):
         return None
-    found = re.search("|".join(keys).encode(), model.read_bytes())
-    return found[0].decode() if found else None
+    names = "|".join(keys).encode()
+    found = re.search(rb'"(%b)"\s*:|\0.(%b){' % (names, names), model.read_bytes())
+    return (found[1] or found[2]).decode() if found else None
 
 
 def trimmed(data: bytes) -> bytes:

@@ -31,6 +31,7 @@ class Scoring:
     values: np.ndarray
     offset: np.ndarray
     heads: list[Head]
+    labels: str | None = None  # the tensor in which the graph first has each row's class
     shown: int | None = None  # without probabilities: the operator's column that holds the one score
 
 
@@ -97,8 +98,8 @@ def classifier(graph: Graph, given: dict[str, Any], ensemble: Ensemble) -> Scori
     if not (len(base) or positive or all(map(ensemble.scored, range(len(declared))))):
         raise _unscored()
     link = {"NONE": single, "LOGISTIC": logistic, "SOFTMAX": links.softmax}[transform]
-    head = Head(range(len(declared)), _labels(graph, declared), Argmax(), link)
-    return Scoring(values, base if len(base) else np.zeros(len(declared)), [head])
+    head = Head(range(len(declared)), _labels(graph, graph.ensemble.output[0], declared), Argmax(), link)
+    return Scoring(values, base if len(base) else np.zeros(len(declared)), [head], graph.ensemble.output[0])
 
 
 def _binary(
@@ -130,47 +131,64 @@ def _binary(
         declared = np.arange(2)  # whatever the labels were declared to be
     rule = Cut(float(np.nextafter(0.5 if fractions else 0.0, 1)))
     shown = None if link else int(ids != [0] or mirrored)
-    head = Head(range(1), _labels(graph, declared), rule, link)
-    return Scoring(values[:, [column]], offset if len(offset) else np.zeros(1), [head], shown)
+    head = Head(range(1), _labels(graph, graph.ensemble.output[0], declared), rule, link)
+    return Scoring(
+        values[:, [column]], offset if len(offset) else np.zeros(1), [head], graph.ensemble.output[0], shown
+    )
 
 
 def regressor(graph: Graph, given: dict[str, Any], ensemble: Ensemble, dtype: np.dtype) -> Scoring:
-    """Read an operator that gives only scores. Under a softmax they are those of classes, counted from 0."""
+    """Read an operator that gives only scores. Before an ArgMax or under a softmax they are those of classes."""
     n_scores, later = given["n_targets"], graph.after(graph.ensemble.output[0])
     require(0 < n_scores <= MAX_SCORES, f"it claims {n_scores} outputs")
     transform, base = transform_of(given, n_scores), given.get("base_values", np.zeros(n_scores))
     require(len(base) == n_scores, "its base values miss an output")
     values = ensemble.values(n_scores)
+    reported = dtype if graph.ensemble.op_type == "TreeEnsemble" else np.dtype(np.float32)
+    if transform == "NONE" and reported == dtype and (winners := _winners(graph, later)):
+        head = Head(range(n_scores), _labels(graph, winners, np.arange(n_scores)), Argmax())
+        return Scoring(values, base, [head], winners)
     if transform == "SOFTMAX":
         _check_passing(graph, later, ("ZipMap",))
         return Scoring(values, base, [Head(range(n_scores), np.arange(n_scores), Argmax(), links.softmax)])
     _check_passing(graph, later, ("Exp", "Add", "Sub", "Mul", "Div"))
-    reported = dtype if graph.ensemble.op_type == "TreeEnsemble" else np.dtype(np.float32)
     program = None
     if any(node.op_type not in _PASSING for node in later):
         entry = NodeProto(op_type="Identity", input=["scores"], output=graph.ensemble.output[:1])
-        program = graph.program([entry, *later], {"scores": reported}, [final(graph)])
+        program = graph.program([entry, *later], {"scores": reported}, [final(graph, entry.output[0])])
     plain = program is None and transform == "NONE" and reported == dtype
     link = None if plain else Reported(reported, transform == "LOGISTIC", program, n_scores)
     return Scoring(values, base, [Head(range(score, score + 1), link=link) for score in range(n_scores)])
 
 
-def final(graph: Graph) -> str:
-    """Return the graph's output for the operator's first, which holds labels or values."""
-    own = graph.ensemble.output[0]
-    reached = {own}.union(*(node.output for node in graph.after(own)))
-    return next((name for name in graph.outputs if name in reached), own)
+def final(graph: Graph, tensor: str) -> str:
+    """Return the graph's first output that depends on a tensor."""
+    reached = {tensor}.union(*(node.output for node in graph.after(tensor)))
+    return next((name for name in graph.outputs if name in reached), tensor)
 
 
-def _labels(graph: Graph, declared: np.ndarray) -> np.ndarray:
-    """Return the classes as the graph gives them."""
-    own = graph.ensemble.output[0]
-    later = graph.after(own)
+def _winners(graph: Graph, later: list[NodeProto]) -> str | None:
+    """Return the tensor that holds each row's first highest score. Opset 5 has no other way to classify."""
     for node in later:
-        if node.op_type not in (*_PASSING, "LabelEncoder"):
+        if node.op_type == "ArgMax" and node.input[0] == graph.ensemble.output[0]:
+            given = attributes(node)
+            if given.get("axis") in (1, -1) and not given.get("select_last_index"):
+                naming = graph.after(node.output[0])
+                others = [other for other in later if other is not node and other not in naming]
+                _check_passing(graph, others, ("Softmax", "ZipMap"))
+                return node.output[0]
+    return None
+
+
+def _labels(graph: Graph, tensor: str, declared: np.ndarray) -> np.ndarray:
+    """Return the classes as the graph gives them, from the values that they have in a tensor."""
+    later, output = graph.after(tensor), final(graph, tensor)
+    for node in later:
+        looks_up = node.op_type in ("Gather", "ArrayFeatureExtractor") and node.input[0] in graph.constants
+        if not (looks_up or node.op_type in (*_PASSING, "LabelEncoder")):
             raise unsupported(node.op_type, _PLACE)
-    if final(graph) != own:
-        declared = graph.program(later, {own: declared.dtype}, [final(graph)])({own: declared})[0].ravel()
+    if output != tensor:
+        declared = graph.program(later, {tensor: declared.dtype}, [output])({tensor: declared})[0].ravel()
     require(len(set(declared.tolist())) == len(declared), "two of its classes have one label")
     return declared
 

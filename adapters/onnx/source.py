@@ -50,12 +50,12 @@ class OnnxSource(Source):
         self.codes = labelled_codes(graph, self.columns)
         self.dtypes = {column: dtype for column, dtype in enumerate(self.types) if dtype.kind != "f"}
         self.dtypes |= {column: pd.CategoricalDtype(levels) for column, levels in self.codes.items()}
-        self.labelled = graph.ensemble.op_type == "TreeEnsembleClassifier"
-        self.model, self.shown = self._form(graph, given, ensemble)
-        self.program = self._program(graph)
+        self.model, scores = self._form(graph, given, ensemble)
+        self.labelled, self.shown = scores.labels is not None, scores.shown
+        self.program = self._program(graph, scores.labels)
         self.program.output_type()  # what onnxruntime will not load is refused here
 
-    def _form(self, graph: Graph, given: dict[str, Any], ensemble: Ensemble) -> tuple[Model, int | None]:
+    def _form(self, graph: Graph, given: dict[str, Any], ensemble: Ensemble) -> tuple[Model, scoring.Scoring]:
         trace, entry = Trace(graph, self.inputs), graph.ensemble.input[0]
         declared = {item.name: item.dtype for item in self.inputs}
         copy = onnx.NodeProto(op_type="Identity", input=[entry], output=[f"{entry} (copy)"])
@@ -67,7 +67,7 @@ class OnnxSource(Source):
             raise UnsupportedModelError(
                 f"The ONNX aggregate_function {aggregate} is not a sum of trees. Use SUM or AVERAGE."
             )
-        if self.labelled:
+        if graph.ensemble.op_type == "TreeEnsembleClassifier":
             scores = scoring.classifier(graph, given, ensemble)
         else:
             scores = scoring.regressor(graph, given, ensemble, dtype)
@@ -81,7 +81,7 @@ class OnnxSource(Source):
         model = build_model(trees, len(trace.sources), sums, scores.heads, precision=precision)
         if list(declared) != [entry] or declared[entry].kind != "f":
             model = self._look_through(model, before, trace)
-        return model, scores.shown
+        return model, scores
 
     def _look_through(self, inner: Model, before: Program, trace: Trace) -> Model:
         def transform(table: Table) -> Table:
@@ -96,11 +96,16 @@ class OnnxSource(Source):
         layout = Layout("array" if len(set(dtypes)) == 1 else "pandas", tuple(range(self.n_columns)), dtypes)
         return look_through(inner, transform, layout, trace.sources, trace.levels, trace.landmarks)
 
-    def _program(self, graph: Graph) -> Program:
+    def _program(self, graph: Graph, labels: str | None) -> Program:
         """The graph without its ZipMap, which takes longer than the trees."""
-        outputs = [*graph.ensemble.output[1:]] if self.labelled else []
-        softmax = not self.labelled and self.model.heads[0].classes is not None
-        outputs.insert(0, graph.ensemble.output[0] if softmax else scoring.final(graph))
+        scores, softmax = (
+            graph.ensemble.output[-1],
+            labels is None and self.model.heads[0].classes is not None,
+        )
+        if labels is None:
+            outputs = [scores if softmax else scoring.final(graph, scores)]
+        else:
+            outputs = [scoring.final(graph, labels), scores]
         nodes = graph.needed_for(outputs)
         if self.shown is not None or softmax:
             nodes = [

@@ -133,7 +133,9 @@ class XGBoostSource(Source):
         rows = self._rows(X)
         if self.estimator is None:
             kind = "margin" if margin else "value"
-            answer = self.booster.inplace_predict(rows, (0, self.n_rounds), kind, validate_features=False)
+            answer = self.booster.inplace_predict(
+                rows, iteration_range=(0, self.n_rounds), predict_type=kind, validate_features=False
+            )
         else:
             options = {"validate_features": False} if self.plain else {}
             answer = getattr(self.estimator, method)(

@@ -147,6 +147,10 @@ def test_files(tmp_path):
     path = saved(model, tmp_path / "model.json")
     path.write_bytes(codecs.BOM_UTF8 + path.read_bytes().replace(b"\n", b"\r\n"))
     check_predictions(path, X, model.predict)
+    path.write_text(json.dumps(dict(reversed(json.loads(path.read_bytes()).items()))))
+    check_predictions(
+        path, X, model.predict
+    )  # its notes on a "learner" now come first, as in XGBoost's files
     counts = CatBoostRegressor(loss_function="Poisson", grow_policy="Depthwise", **zoo._CAT).fit(X, POSITIVE)
     check_predictions(saved(counts, path), X, counts.predict)
 

@@ -151,6 +151,16 @@ def test_opset_5_transforms(code):
         check(proto, GRID)
 
 
+def test_opset_5_classifier():
+    proto = opset5(0, n_targets=3)
+    proto.graph.node.append(helper.make_node("ArgMax", ["Y"], ["best"], axis=1, keepdims=0))
+    proto.graph.node.append(helper.make_node("Gather", ["names", "best"], ["label"]))
+    proto.graph.initializer.append(from_array(np.array(["a", "b", "c"], object), "names"))
+    proto.graph.output.insert(0, onnx.ValueInfoProto(name="label"))
+    assert len(set(run(proto, GRID)[0])) > 1
+    check(proto, GRID)
+
+
 def test_double_precision():
     proto = to_onnx(XGBRegressor(**zoo._XGB).fit(X, SCORE))
     proto.graph.input[0].type.tensor_type.elem_type = TensorProto.DOUBLE
