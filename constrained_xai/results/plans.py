@@ -1,0 +1,198 @@
+"""The answer to "what can I do?"."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from constrained_xai.errors import InputError
+from constrained_xai.explanations.actions import Actions
+from constrained_xai.explanations.moves import Moves
+from constrained_xai.explanations.recourse import Planning, Route
+from constrained_xai.explanations.running import answer, replay
+from constrained_xai.explanations.status import Status
+from constrained_xai.explanations.subject import Subject
+from constrained_xai.model.floats import round_down
+from constrained_xai.model.table import Table
+from constrained_xai.results.base import Batch, Result
+from constrained_xai.results.contrast import Contrast
+from constrained_xai.theory.conditions import Condition
+from constrained_xai.theory.features import NumberFeature
+from constrained_xai.theory.types import Integer
+
+CAVEATS = {
+    Status.PARTIAL: "time ran out: the plan works, but a cheaper one may exist",
+    Status.UNKNOWN: "time ran out before any plan was found or ruled out",
+    Status.IMPOSSIBLE: "no change that the actions and the theory allow gets the wanted prediction",
+}
+
+
+def recourse(
+    subject: Subject, X: Any, actions: Actions | None, *, target: Any, n: int, time_limit: float | None
+) -> Any:
+    """Return a ``Plan`` for each row, or ``Plans`` if more than one is asked for."""
+    if not isinstance(actions, Actions | None):
+        raise InputError(f"actions is an Actions, such as Actions(immutable=['age']); got {actions!r}.")
+    table, single = subject.deployment.reader.read(X)
+    moves = Moves.of(actions or Actions(), subject.setting(table.layout), subject.deployment)
+    query = Planning(moves, target, n)
+    answers = answer(moves.setting, table, query, subject.runner, subject.seconds(time_limit), "plans")
+    replay(subject.deployment, answers)
+    batch = Batch(answers, Plan) if n == 1 else PlansByRow(answers, Plans)
+    return batch[0] if single else batch
+
+
+class Plan(Contrast):
+    """A ``Contrast`` that the actions allow, with its ``cost`` under them.
+
+    Its conditions and its counterfactual keep to the actions too.
+    """
+
+    def _condition(self, feature: int, mask: np.ndarray) -> Condition:
+        if feature not in self._stops:
+            return super()._condition(feature, mask)
+        own, within = self._setting.space.features[feature], self._possible[self._setting.cells(feature)]
+        assert isinstance(own, NumberFeature)
+        low, high = self._stops[feature]
+        for end, outward in ((low, -1), (high, 1)):
+            own, old = _cut(own, end, outward)
+            mask, within = mask[old], within[old]
+        return own.condition(mask & (low <= own.samples) & (own.greatest <= high), within)
+
+    @cached_property
+    def _after(self) -> Table:
+        """A round value may lie past the largest step. It then gives way to the end of that step."""
+        after = self._realised(self._found.point)
+        numbers, text = after.numbers.copy(), {column: own.copy() for column, own in after.text.items()}
+        beyond = False
+        for feature, (low, high) in self._stops.items():
+            column = self._setting.space.features[feature].columns[0]
+            if not low <= (value := after.as_numbers(column)[0]) <= high:
+                text.get(column, numbers[:, column])[0], beyond = min(max(value, low), high), True
+        if not beyond:
+            return after
+        data = after.layout.build(numbers, text).data
+        return Table(data.set_axis(after.index) if isinstance(data, pd.DataFrame) else data, after.layout)
+
+    @cached_property
+    def _stops(self) -> dict[int, tuple[float, float]]:
+        features, stops = self._setting.space.features, getattr(self._found, "stops", None) or {}
+        return {
+            feature: (-_at_most(features[feature], -low) + 0.0, _at_most(features[feature], high))
+            for feature, (low, high) in stops.items()
+            if feature in self._changed
+        }
+
+    def _headline(self) -> str:
+        if self._target is None:
+            ending = "exists" if self.status == Status.IMPOSSIBLE else "was found"
+            return f"Predicted {self._decision(self.original)}, and no plan {ending}"
+        if not self._changed:
+            return super()._headline()
+        return f"{super()._headline().removesuffix(', if')}, at cost {self.cost:.3g}, if"
+
+    def _caveat(self) -> str:
+        return CAVEATS.get(self.status, "")
+
+
+class Plans(Result, Sequence[Plan]):
+    """One row's plans, cheapest first. None changes all the features that an earlier one does.
+
+    Attributes
+    ----------
+    status, message
+        As for every result. With ``proved``, fewer plans than were asked for means that there are no more.
+    prediction
+        What the row itself is predicted.
+    """
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._plans[position]
+
+    def __len__(self) -> int:
+        return len(self._plans)
+
+    def __iter__(self) -> Iterator[Plan]:
+        return iter(self._plans)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a line for each plan, or one line that says why there is none."""
+        plans = self._plans or [
+            self._plan(self._found if self.status == Status.INVALID else Route(self.status))
+        ]
+        records = [
+            {
+                "plan": number if self._plans else None,
+                "status": str(plan.status),
+                "prediction": plan.prediction,
+            }
+            | plan._record()
+            | {"message": plan.message or self.message}
+            for number, plan in enumerate(plans, 1)
+        ]
+        return pd.DataFrame(records, self._table.index.repeat(len(records))).astype(
+            {"plan": "Int64", "cost": float}
+        )
+
+    @cached_property
+    def _plans(self) -> list[Plan]:
+        return [self._plan(route) for route in getattr(self._found, "routes", ())]
+
+    def _plan(self, found: Any) -> Plan:
+        return Plan(self._setting, self._table, self._point, self._scores, found)
+
+    def _headline(self) -> str:
+        if not self._plans or not self[0].features:
+            return (self._plans or [self._plan(Route(self.status))])[0]._headline()
+        return f"Predicted {self._decision(self.prediction)}, with {len(self)} plan{'s' * (len(self) > 1)}"
+
+    def _lines(self) -> list[tuple[str, ...]]:
+        return [
+            (
+                f"{number}. {self._decision(plan.prediction)} at cost {plan.cost:.3g} if" * (not position),
+                *line,
+            )
+            for number, plan in enumerate(self, 1)
+            for position, line in enumerate(plan._lines())
+        ]
+
+    def _caveat(self) -> str:
+        if self.status == Status.PARTIAL:
+            return "time ran out: the plans work, but there may be more, or a cheaper one than the last"
+        return CAVEATS.get(self.status, "")
+
+
+class PlansByRow(Batch[Plans]):
+    """``Plans`` for each row."""
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a line for each plan, under its row's index. A row with no plan has one line too."""
+        if not len(self):
+            return super().to_frame()
+        frame = pd.concat([plans.to_frame() for plans in self])
+        return frame.set_axis(self.index.repeat([max(1, len(plans)) for plans in self]))
+
+
+def _at_most(feature: Any, value: float) -> float:
+    """Return the greatest value of a feature's type that is at most this one."""
+    if isinstance(feature.kind, Integer):
+        return float(np.floor(value))
+    return float(round_down(np.array([value]), np.float32)[0]) if feature.kind.float32 else value
+
+
+def _cut(feature: NumberFeature, end: float, outward: int) -> tuple[NumberFeature, np.ndarray]:
+    """Split the cell that goes on past an end. Return the feature, and the old cell of each new one."""
+    least, greatest = feature.samples, feature.greatest
+    crossing = (least <= end) & (end < greatest) if outward > 0 else (least < end) & (end <= greatest)
+    old = np.repeat(np.arange(feature.size), 1 + crossing)
+    feature = feature.take(old)
+    for cell in np.flatnonzero(crossing):
+        top = end if outward > 0 else np.nextafter(end, -np.inf)
+        feature.ceiling[cell], feature.floor[cell + 1] = top, np.nextafter(top, np.inf)
+        feature.greatest[cell] = _at_most(feature, top)
+        feature.samples[cell + 1] = -_at_most(feature, -feature.floor[cell + 1])
+    return feature, old
