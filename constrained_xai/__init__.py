@@ -21,8 +21,8 @@ _HOMES = {
     "Actions": "explanations.actions",
     "Verdict": "verdicts.verdict",
     "Tree": "handwritten",
-    "audit": "audit.report",
-    "verify": "audit.verification",
+    "audit": "auditing.report",
+    "verify": "auditing.verification",
     "ExplanationTransformer": "pipeline",
     "ExplainedEstimator": "pipeline",
     "TheoryValidator": "pipeline",
@@ -43,6 +43,8 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module(f"{__name__}.plots")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

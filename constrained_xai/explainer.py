@@ -120,6 +120,13 @@ class Explainer:
         return self._assumptions.theory
 
     @property
+    def guarantees(self) -> Any:
+        """The class of the theory, and which of the eight explanation problems take polynomial time."""
+        from constrained_xai.search.guarantees import Guarantees
+
+        return Guarantees.of(self._assumptions.space(self._deployment.layout))
+
+    @property
     def feature_names(self) -> list[Hashable]:
         """The names of the columns."""
         return list(self._deployment.reader.names)

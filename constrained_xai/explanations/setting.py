@@ -63,11 +63,8 @@ class Setting:
 
     @cached_property
     def usage(self) -> np.ndarray:
-        """How much the model tests each feature: the training weight that passes its splits, or their number."""
-        model, inner = self.space.model, self.space.model.trees.split >= 0
-        weights = None if model.cover is None else np.maximum(model.cover[inner], 1e-9)
-        tested = self.space.splits.variable[model.trees.split[inner]]
-        return np.bincount(tested, weights, len(self.names))
+        """How much the model tests each feature."""
+        return np.bincount(self.space.splits.variable, self.space.model.usage, len(self.names))
 
     @cached_property
     def by_usage(self) -> np.ndarray:

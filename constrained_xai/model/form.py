@@ -38,6 +38,13 @@ class Model:
         """The floats in which the framework adds up scores."""
         return np.float32 if self.arithmetic.float32 else np.float64
 
+    @cached_property
+    def usage(self) -> np.ndarray:
+        """How much each split is tested: the training weight that passes its nodes, or their number."""
+        inner = self.trees.split >= 0
+        weights = None if self.cover is None else np.maximum(self.cover[inner], 1e-9)
+        return np.bincount(self.trees.split[inner], weights, self.splits.size)
+
     def locate(self, table: Table) -> np.ndarray:
         """Return the cell of each value, as int32 (rows, columns)."""
         cells = np.empty((len(table), len(self.axes)), np.int32)

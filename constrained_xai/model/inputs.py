@@ -58,6 +58,10 @@ class Reader:
 
     def read(self, X: Any) -> tuple[Table, bool]:
         """Return the rows, and whether ``X`` was a single row rather than a batch."""
+        table, single = self._read(X)
+        return self.source.recode(table), single
+
+    def _read(self, X: Any) -> tuple[Table, bool]:
         if isinstance(X, pd.DataFrame):
             return self._frame(X, "pandas"), False
         if isinstance(X, pd.Series | Mapping):

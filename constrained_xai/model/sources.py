@@ -19,7 +19,7 @@ import numpy as np
 
 from constrained_xai.errors import UnsupportedModelError
 from constrained_xai.model.form import Model
-from constrained_xai.model.table import Layout
+from constrained_xai.model.table import Layout, Table
 
 
 class Source(ABC):
@@ -38,6 +38,9 @@ class Source(ABC):
         {}
     )  # of the columns that are not float64, for rows without any
     absent: float = 0.0  # what the entries that a sparse matrix leaves out mean: 0, or NaN
+    kinds: Mapping[int, Any] = MappingProxyType(
+        {}
+    )  # the feature types that the model itself states, by column
 
     @abstractmethod
     def read(self, layout: Layout) -> Model:
@@ -50,6 +53,10 @@ class Source(ABC):
     @abstractmethod
     def outputs(self, X: Any, head: int = 0) -> np.ndarray:
         """Return the framework's own numbers for ``Head.outputs``, as (rows, outputs)."""
+
+    def recode(self, table: Table) -> Table:
+        """Return rows in the model's own coding, where it takes two."""
+        return table
 
     def variant(self, layout: Layout) -> Hashable:
         """Return what in a layout changes the form. Layouts with equal answers share one."""

@@ -15,7 +15,9 @@ from constrained_xai.jit import inline, seconds_compiling
 NO_LIMIT = 1 << 62
 WORK_BETWEEN_LOOKS = 1 << 18  # words and trees visited: about a millisecond
 
-_STATE = np.dtype([("deadline", "f8"), ("expired", "?"), ("nodes", "i8"), ("work", "i8")], align=True)
+_STATE = np.dtype(
+    [("deadline", "f8"), ("expired", "?"), ("nodes", "i8"), ("work", "i8"), ("starts", "i8")], align=True
+)
 
 
 class Clock(NamedTuple):
@@ -32,7 +34,7 @@ class Clock(NamedTuple):
 
     def start(self, seconds: float) -> None:
         """Begin a row."""
-        self.state[0] = (now() + seconds, seconds <= 0, 0, 0)
+        self.state[0] = (now() + seconds, seconds <= 0, 0, 0, self.state["starts"][0] + 1)
 
     def remaining(self) -> float:
         """Return the seconds left."""
