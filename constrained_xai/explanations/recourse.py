@@ -81,7 +81,8 @@ class Planning:
         box = allowed & (distances < np.inf)
         distances[~box] = 0
         costs = distances if moves.by_distance else literals.costs() * moves.weights
-        oracle, points, status = session.oracle(question), [], Status.PROVED
+        oracle, status = session.oracle(question), Status.PROVED
+        points: list[np.ndarray] = []
         while len(points) < self.n and status == Status.PROVED:
             if points:  # leave alone at least one feature of each earlier plan
                 others = literals.some_kept([literals.broken(point) for point in points])
@@ -134,7 +135,7 @@ class Planning:
         self, session: Session, row: Row, point: np.ndarray, allowed: np.ndarray, costs: np.ndarray
     ) -> Route:
         space, allowed = session.setting.space, allowed.copy()
-        for feature in np.flatnonzero((point != row.point) & (row.point < space.n_ordered)):
+        for feature in np.flatnonzero((point != row.point) & (row.point < space.n_ordered)).tolist():
             # A range stays on the side of the row that the plan moves to.
             own, ordered = (
                 row.point[feature],
