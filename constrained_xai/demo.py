@@ -1,0 +1,123 @@
+"""A first look: four answers about one declined loan application. The data is synthetic."""
+
+from __future__ import annotations
+
+from textwrap import indent
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from constrained_xai.explainer import Explainer
+from constrained_xai.results.base import shown
+
+if TYPE_CHECKING:
+    from sklearn.pipeline import Pipeline
+
+PROTECTED = ("sex", "age")
+FAVORABLE = "approved"
+
+
+def loan_table(seed: int = 0, n_rows: int = 2000) -> tuple[pd.DataFrame, pd.Series]:
+    """Return synthetic loan applications, and whether each was "approved" or "declined".
+
+    ``savings`` and ``years_employed`` have gaps. The decisions lean against women on purpose, so that an audit
+    has something to find. Nobody has worked since before the age of 16, nor borrows more than they earn a year.
+
+    Examples
+    --------
+    >>> X, y = loan_table()
+    >>> list(X)
+    ['age', 'sex', 'income', 'amount', 'years_employed', 'late_payments', 'savings', 'housing', 'purpose']
+    >>> sorted(set(y))
+    ['approved', 'declined']
+    """
+    random = np.random.default_rng(seed)
+    age = random.triangular(19, 32, 76, n_rows).astype(int)
+    income = np.round(random.lognormal(10.6, 0.4, n_rows), -2).astype(int)
+    X = pd.DataFrame(
+        {
+            "age": age,
+            "sex": random.choice(["female", "male"], n_rows),
+            "income": income,
+            "amount": np.minimum(np.round(random.lognormal(9.2, 0.55, n_rows), -2).astype(int), income),
+            "years_employed": np.floor((age - 16) * random.beta(1.2, 3.5, n_rows)),
+            "late_payments": random.poisson(0.7, n_rows),
+            "savings": random.choice(["none", "low", "medium", "high"], n_rows, p=[0.25, 0.35, 0.25, 0.15]),
+            "housing": random.choice(["rent", "mortgage", "own"], n_rows, p=[0.45, 0.35, 0.2]),
+            "purpose": random.choice(["car", "education", "home", "business"], n_rows),
+        }
+    )
+    merit = (
+        2.6 * np.log(X.income / 40_000)
+        - 1.3 * np.log(X.amount / 10_000)
+        + 0.15 * X.years_employed.clip(upper=8)
+        - 0.9 * X.late_payments
+        + X.savings.map({"none": -0.9, "low": -0.3, "medium": 0.6, "high": 1.4})
+        + 0.6 * (X.housing == "own")
+        - 0.5 * (X.purpose == "business")
+        - 0.4 * (X.sex == "female")
+        + random.logistic(0.6, 0.35, n_rows)
+    )
+    for column, share in {"savings": 0.05, "years_employed": 0.08}.items():
+        X[column] = X[column].mask(random.random(n_rows) < share)
+    return X, pd.Series(np.where(merit > 0, FAVORABLE, "declined"), name="decision")
+
+
+def loan_model(seed: int = 0) -> Pipeline:
+    """Return a pipeline of an encoder, an imputer and boosted trees, fitted on ``loan_table(seed)``."""
+    from sklearn.compose import make_column_transformer
+    from sklearn.ensemble import GradientBoostingClassifier
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
+
+    prepare = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["sex", "savings", "housing", "purpose"]),
+        (SimpleImputer(strategy="median"), ["age", "income", "amount", "years_employed", "late_payments"]),
+    )
+    trees = GradientBoostingClassifier(n_estimators=50, learning_rate=0.2, max_depth=2, random_state=seed)
+    return make_pipeline(prepare, trees).fit(*loan_table(seed))
+
+
+def run() -> None:
+    """Print the reason, a contrast, responsibility scores and SHAP values for a declined applicant."""
+    (X, _), model = loan_table(), loan_model()
+    explainer = Explainer(model, X)
+    risk = model.predict_proba(X)[:, 1]
+    applicant = X.iloc[np.abs(risk - 0.8).argmin()]  # a clear refusal, but not a hopeless one
+
+    print(f"A scikit-learn pipeline with boosted trees, fitted on {len(X):,} synthetic loan applications,")
+    print("declines this one:\n")
+    print(indent(applicant.map(shown).to_string(), "    "))
+    print("\nexplainer = constrained_xai.Explainer(pipeline, X)", flush=True)
+
+    reason = explainer.abductive(applicant)
+    _section("Why?", "abductive", reason, "Whatever the other columns hold, the decision is the same.")
+
+    contrast = explainer.contrastive(applicant)
+    replayed = model.predict(contrast.counterfactual)[0]
+    note = f"No fewer changes will do. Given the changed row, the pipeline itself says: {replayed}."
+    _section("Why not approved?", "contrastive", contrast, note)
+
+    note = "1: changing it alone changes the decision. 1/2: it does once one other has changed; and so on."
+    _section("How much is each a cause?", "responsibility", explainer.responsibility(applicant), note)
+
+    values = pd.Series(explainer.shap_values(applicant), X.columns).sort_values(key=abs, ascending=False)
+    start = explainer.expected_value
+    note = f"Exact SHAP values. They take the log-odds of a refusal from {start:+.2f} to {start + values.sum():+.2f}."
+    _section("What moved the score?", "shap_values", _bars(values, applicant), note)
+
+
+def _section(question: str, method: str, answer: Any, note: str) -> None:
+    print(f"\n{question}  explainer.{method}(applicant)\n")
+    print(indent(f"{answer}\n{note}", "    "), flush=True)
+
+
+def _bars(values: pd.Series, row: pd.Series) -> str:
+    labels = [f"{name} = {shown(row[name])}" for name in values.index]
+    lengths = (20 * values.abs() / values.abs().max()).round().astype(int)
+    return "\n".join(
+        f"  {label:{max(map(len, labels))}}   {value:+.2f} {('+' if value > 0 else '-') * length}".rstrip()
+        for label, value, length in zip(labels, values, lengths, strict=True)
+    )
