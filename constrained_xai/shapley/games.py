@@ -146,7 +146,7 @@ class BackgroundGame(TreeGame):
         self._beta = _beta_table(int(forks.n_slots.max()))
         # Seconds for each tree, fitted to boosted models and forests. They only choose between exact kernels.
         n_leaves, n_background = np.diff(forks.start) + 1.0, len(background)
-        self._to_follow = 1e-8 * n_leaves**0.65 * n_background**0.85
+        self._to_follow = 1e-8 * n_leaves**0.65 * n_background**0.85 * np.maximum(1, forks.n_slots / 12)
         self._to_count = np.where(
             forks.n_slots <= MAX_SLOTS, 2e-5 + n_leaves * (4e-7 + 1.5e-9 * n_background), np.inf
         )

@@ -46,10 +46,17 @@ class Players:
 
     def shown(self, table: Table) -> np.ndarray:
         """Return a new array of each player's value in each row: floats, or objects if any is text."""
-        if self.features is None and not table.layout.text_columns:
-            return table.numbers.copy()
-        if self.features is None:
-            values = [table.values(column) for column in range(len(self.column_names))]
-        else:
-            values = [own.values(table) for own in self.features]
-        return np.stack(values, axis=1)
+        shown = None
+        for rows, part in table.chunks():  # so that no second copy of a large table is made
+            own = self._values(part)
+            shown = np.empty((len(table), own.shape[1]), own.dtype) if shown is None else shown
+            shown[rows] = own
+        assert shown is not None
+        return shown
+
+    def _values(self, table: Table) -> np.ndarray:
+        if self.features is not None:
+            return np.stack([own.values(table) for own in self.features], axis=1)
+        if table.layout.text_columns:
+            return np.stack([table.values(column) for column in range(len(self.column_names))], axis=1)
+        return table.numbers

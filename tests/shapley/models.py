@@ -70,6 +70,7 @@ def two_output_forest():
 def native_categories():
     X, y = table(gaps=True)
     X = X.astype({"colour": pd.CategoricalDtype(COLOURS)})
+    X.loc[5::17, "colour"] = np.nan
     model = ensemble.HistGradientBoostingClassifier(max_iter=2, max_depth=4, min_samples_leaf=3)
     return _by_column(model.fit(X, np.digitize(y, [0, 2])), X, model.decision_function)
 

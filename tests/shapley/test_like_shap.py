@@ -1,6 +1,6 @@
 """The numbers and shapes of shap.TreeExplainer, on the plain models where it is right."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -16,6 +16,7 @@ SCORE = X[:, 0] * X[:, 1] + X[:, 2] + random.normal(size=len(X)) / 3
 TWO, THREE = (SCORE > 0).astype(int), np.digitize(SCORE, [-0.5, 0.5])
 SMALL = {"n_estimators": 6, "max_depth": 4, "random_state": 0}
 ROWS = random.normal(size=(80, 5)).astype(np.float32).astype(float)
+# shap 0.51 gives every class of XGBoost the first one's intercept, so here they are all alike.
 MODELS = {
     "binary forest": (ensemble.RandomForestClassifier, TWO),
     "multiclass forest": (ensemble.RandomForestClassifier, THREE),
@@ -23,7 +24,7 @@ MODELS = {
     "boosted regressor": (ensemble.GradientBoostingRegressor, SCORE),
     "boosted classifier": (ensemble.GradientBoostingClassifier, TWO),
     "binary xgboost": (xgboost.XGBClassifier, TWO),
-    "multiclass xgboost": (xgboost.XGBClassifier, THREE),
+    "multiclass xgboost": (partial(xgboost.XGBClassifier, base_score=0.5), THREE),
     "xgboost regressor": (xgboost.XGBRegressor, SCORE),
 }
 
