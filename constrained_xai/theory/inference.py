@@ -60,6 +60,14 @@ def holds_numbers(data: Table, column: int) -> bool:
     return kind in ("integer", "floating", "mixed-integer-float", "boolean")
 
 
+def _holds_booleans(data: Table, column: int) -> bool:
+    """A Boolean column with gaps has the dtype object."""
+    kind = data.layout.dtypes[column].kind
+    return kind == "b" or (
+        kind == "O" and pd.api.types.infer_dtype(data.text[column], skipna=True) == "boolean"
+    )
+
+
 def _infer(data: Table | None, column: int, axis: Axis | None, missing: bool | None) -> FeatureType:
     dtype = None if data is None else data.layout.dtypes[column]
     if isinstance(axis, LevelAxis) and None in axis.levels:
@@ -71,7 +79,7 @@ def _infer(data: Table | None, column: int, axis: Axis | None, missing: bool | N
             on_line = isinstance(axis, NumberAxis | None) and all(map(is_number, own))
             return Ordinal(own, closed=on_line or None, missing=missing, source="dtype")
         return _categorical([*encoded, *own], missing, "encoder" if encoded else "dtype")
-    if dtype is not None and dtype.kind == "b":
+    if data is not None and _holds_booleans(data, column):
         return Boolean(missing=missing, source="dtype")
     if not encoded and (isinstance(axis, NumberAxis) or (data is not None and holds_numbers(data, column))):
         if dtype is None or dtype.kind not in "iuf":
@@ -86,7 +94,9 @@ def _infer(data: Table | None, column: int, axis: Axis | None, missing: bool | N
     seen = [] if data is None or data.layout.dtypes[column].kind in "mM" else _levels(data, column)
     if not encoded and len(seen) > MAX_LISTED_LEVELS:
         seen = []
-    return _categorical([*encoded, *seen], missing, "encoder" if encoded else "data" if seen else "model")
+    return _categorical(
+        [*encoded, *seen], missing, "encoder" if encoded else "model" if data is None else "data"
+    )
 
 
 def _categorical(levels: Sequence[Any], missing: bool | None, source: str) -> Categorical:

@@ -5,11 +5,12 @@ A missing value stands for ``null`` in a property that the row requires, and for
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from constrained_xai.errors import TheoryError
+from constrained_xai.errors import TheoryError, suggestion
 from constrained_xai.theory.drafts import Draft, among
 from constrained_xai.theory.language import MAX_LENGTH, constant_text, name_text
 from constrained_xai.theory.types import is_number
@@ -17,6 +18,7 @@ from constrained_xai.theory.types import is_number
 MAX_DEPTH = 30  # of schemas inside schemas, which also stops a $ref that leads back to itself
 MAX_VISITS = 200_000  # references can make a short schema stand for a huge one
 
+TYPES = ("number", "integer", "boolean", "string", "null", "object", "array")
 BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
 UNSUPPORTED = frozenset(
     [
@@ -223,7 +225,11 @@ class JsonSchemaReader:
 
 def _types(schema: Any) -> list[str]:
     kinds = schema.get("type", []) if isinstance(schema, Mapping) else []
-    return [kinds] if isinstance(kinds, str) else list(kinds)
+    kinds = kinds if isinstance(kinds, list) else [kinds]
+    for kind in kinds:
+        if kind not in TYPES:
+            raise TheoryError(f"{kind!r} is not a type of JSON Schema.{suggestion(kind, TYPES)}")
+    return kinds
 
 
 def _levels(part: Mapping[str, Any]) -> list[Any] | None:
@@ -240,8 +246,8 @@ def _bounds(part: Mapping[str, Any]) -> list[tuple[str, float]]:
     bounds = []
     for key, sign in BOUNDS.items():
         if key in part and not isinstance(part[key], bool):
-            if not is_number(part[key]):
-                raise TypeError(f"{key} must be a number")
+            if not is_number(part[key]) or not math.isfinite(part[key]):
+                raise TypeError(f"{key} must be a finite number")
             strict = part.get(f"exclusive{key.title()}") is True  # as drafts before the sixth write it
             bounds.append((sign[0] if strict else sign, part[key]))
     return bounds

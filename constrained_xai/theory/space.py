@@ -15,7 +15,7 @@ from constrained_xai.model.table import Table
 from constrained_xai.theory.clauses import Clauses, Encoder
 from constrained_xai.theory.cnf import clashing_rules
 from constrained_xai.theory.formulas import Atom, Formula, Not, atoms
-from constrained_xai.theory.members import Members
+from constrained_xai.theory.members import Member, Members
 from constrained_xai.theory.points import Points
 from constrained_xai.theory.types import Integer, Leveled
 from constrained_xai.theory.wording import counted
@@ -107,6 +107,15 @@ class Space:
         possible = self.usual.copy()
         possible[self.offsets[:-1] + point] = True
         return possible
+
+    @property
+    def members(self) -> tuple[Member, ...]:
+        """The columns and one-hot groups that the features are made of, tied ones included."""
+        return self._members.members
+
+    def select(self, atom: Atom) -> tuple[int, np.ndarray]:
+        """Return the feature of a test that this space was refined by, and a Boolean for each of its cells."""
+        return self._members.select(atom)
 
     def feature_of(self, name: Hashable) -> int:
         """Return the number of the feature that is or holds a column or a group, or suggest the nearest."""

@@ -124,6 +124,8 @@ def test_what_no_theory_can_state_is_refused_by_name(schema, named):
         {"$ref": "#/no"},
         {"minimum": "1"},
         {"enum": 3},
+        {"type": "Integer"},
+        {"minimum": np.nan},
         7,
         {"anyOf": [{"$ref": "#/properties/n"}]},
     ],

@@ -144,6 +144,12 @@ def test_inferred_metadata_stands_in_for_data():
     assert space_of(deployment(), cx.Theory.infer(encoded())).theory == space_of(deployment()).theory
 
 
+def test_booleans_with_gaps_are_booleans():
+    assert cx.Theory.infer(pd.DataFrame({"ok": [True, None, False]})).features == {
+        "ok": cx.Boolean(missing=True)
+    }
+
+
 def test_a_theory_cannot_be_changed():
     theory = everything()
     with pytest.raises(AttributeError):
