@@ -1,0 +1,185 @@
+"""What sets two models apart besides their scores: their decisions, and the rows that they accept."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.model.table import Table
+from constrained_xai.results.base import shown
+from constrained_xai.search.clock import Clock
+from constrained_xai.search.ensemble.solver import EnsembleSolver
+from constrained_xai.search.goals import ANYTHING, NO_SCORE, Comparison, Joint, wins
+from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, find
+from constrained_xai.theory.wording import listed
+from constrained_xai.verdicts.alignment import Alignment, Side
+from constrained_xai.verdicts.hunt import Finding, Hunt, replay
+from constrained_xai.verdicts.margins import Margin, stack
+from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict
+
+RANDOM_ROWS = 2_000  # tried before any search, which would be slow to tell unrelated models apart
+DECISION_NODES = 2_000  # ruling out all ties is a subset-sum problem, so the search for one is kept short
+DECISION_SECONDS = 2.0  # the same for many classes, where each pair has its own search
+
+
+def samples(hunt: Hunt) -> list[np.ndarray]:
+    """Return batches of ordinary, possible points: real rows, then real rows with random cells mixed in."""
+    space, ordinary, random = hunt.space, hunt.ordinary, np.random.default_rng(0)
+    real = hunt.anchors[ordinary[space.offsets[:-1] + hunt.anchors].all(axis=1)]
+    choices = [np.flatnonzero(own) for own in np.split(ordinary, space.offsets[1:-1])]
+    if not all(map(len, choices)):
+        return []
+    mixed = np.stack([random.choice(own, RANDOM_ROWS) for own in choices], axis=1).astype(np.int32)
+    if len(real):
+        kept = random.random(mixed.shape) < np.linspace(0.9, 0, RANDOM_ROWS)[:, None]
+        mixed = np.where(kept, real[random.integers(len(real), size=RANDOM_ROWS)], mixed)
+    if space.clauses.size:
+        mixed, invalid = space.locate(space.realise(mixed, hunt.table.take([0] * RANDOM_ROWS)))
+        mixed = np.delete(mixed, list(invalid), axis=0)
+    return [points for points in (real, mixed) if len(points)]
+
+
+def replay_both(both: Alignment, point: np.ndarray, table: Table) -> list[tuple[np.ndarray, Any]]:
+    """Return the outputs and the prediction of each of the user's two models for one row."""
+    results = []
+    for side, scores in zip(both.sides, both.scores(point[None]), strict=True):
+        outputs, predictions = replay(side.deployment, side.model, scores, side.reads(table))
+        results.append((side.ordered(outputs)[0], predictions[0]))
+    return results
+
+
+def decide_alike(hunt: Hunt, both: Alignment, tried: Sequence[np.ndarray]) -> Verdict | None:
+    """Look for a row that the models decide differently: among some points, then by a short search."""
+    if any(side.head.classes is None for side in both.sides):
+        return None
+    verdict = partial(Verdict, question="Do the two models always decide alike?")
+    differing = (points[differs.argmax()] for points in tried if (differs := both.disagree(points)).any())
+    if (sample := next(differing, None)) is not None:
+        found = Finding(FOUND, sample)
+    elif _same_arithmetic(both):
+        found = Finding(NONE)
+    else:
+        clock = Clock.create()
+        clock.start(min(DECISION_SECONDS, hunt.clock.remaining()))
+        found = replace(hunt, clock=clock, effort=DECISION_NODES).ordinary_first(
+            partial(_search_decisions, both)
+        )
+    if found.outcome == UNKNOWN:
+        return verdict(
+            holds=None, message="No row was found that they decide differently, but one may exist."
+        )
+    if found.point is None:
+        return verdict(holds=True, message="They decide alike on every possible row that both accept.")
+    table = hunt.realise(found.point)
+    (one, ours), (other, theirs) = replay_both(both, found.point, table)
+    message = (
+        f"On one row this model decides {shown(ours)} and the other {shown(theirs)}, with outputs "
+        f"{np.abs(one - other).max():.2g} apart.{hunt.oddities(found.point)}"
+    )
+    return verdict(holds=False, message=message, predictions=(ours, theirs), **hunt.describe(table))
+
+
+def accept_alike(hunt: Hunt, both: Alignment) -> Verdict:
+    """Look for possible rows that one model accepts and the other refuses."""
+    verdict = partial(Verdict, question="Do the two models accept the same rows?")
+    space, oracle = hunt.space, hunt.oracle(EnsembleSolver(hunt.space), ANYTHING)
+    kinds = {
+        "missing values": space.missing,
+        "unseen levels": space.unseen,
+        "some values, such as infinite ones,": ~space.missing & ~space.unseen,
+    }
+    sentences, witness, undecided = [], None, False
+    for name, side, other in (("this model", *both.sides), ("the other", *both.sides[::-1])):
+        parts = []
+        for kind, cells in kinds.items():
+            labels, only = [], cells & side.accepted & ~other.accepted
+            for number in np.unique(
+                np.searchsorted(space.offsets, np.flatnonzero(only), "right") - 1
+            ).tolist():
+                own = slice(*space.offsets[number : number + 2])
+                box, point = hunt.narrowed([(number, only[own])], side.accepted), hunt.near()
+                outcome = find(oracle, box, hunt.near(), point)
+                undecided |= outcome == UNKNOWN
+                if outcome == FOUND:
+                    labels.append(space.features[number].label)
+                    witness = witness or (side, point)
+            if labels:
+                everywhere = len(labels) == len(space.features) > 1
+                parts.append(f"{kind} in {'any column' if everywhere else listed(labels, most=4)}")
+        sentences += [f"Only {name} accepts {'; '.join(parts)}."] * bool(parts)
+    if witness is None:
+        message = OUT_OF_TIME if undecided else "They accept the same possible rows."
+        return verdict(holds=None if undecided else True, message=message)
+    side, point = witness
+    table = hunt.realise(point)
+    scores = side.model.scores(point[None], space.splits)
+    prediction = replay(side.deployment, side.model, scores, side.reads(table))[1][0]
+    predictions = tuple(prediction if own is side else None for own in both.sides)
+    return verdict(holds=False, message=" ".join(sentences), predictions=predictions, **hunt.describe(table))
+
+
+def _search_decisions(both: Alignment, hunt: Hunt) -> Finding:
+    """For each two classes, look for a row that is in one for one model and in the other for the other."""
+
+    def shows(point: np.ndarray) -> bool:
+        return bool(both.disagree(point[None])[0])
+
+    outcome = NONE
+    for one, other in permutations(range(len(both.sides[0].positions)), 2):
+        if not hunt.clock.remaining():
+            return Finding(UNKNOWN)
+        (ours, *more), (theirs, *others) = (
+            _leads(both.sides[0], one, other),
+            _leads(both.sides[1], other, one),
+        )
+        margins = [ours, theirs, *more, *others]
+        solver = EnsembleSolver(stack(both.space, margins))
+        near = [Comparison(number, NO_SCORE, -own.rounding) for number, own in enumerate(margins)]
+        clear = [own._replace(bound=-own.bound) for own in near[:2]]
+        for pair in (clear, near[:2]):
+            found = hunt.search(solver, ((Joint(*pair), *near),), shows)
+            if found.outcome == FOUND:
+                return found
+        outcome = UNKNOWN if found.outcome == UNKNOWN else outcome
+    return Finding(outcome)
+
+
+def _leads(side: Side, winner: int, rival: int) -> list[Margin]:
+    """Return margins that are all at least 0, rounding aside, where a class wins; that over the rival first."""
+    comparisons = wins(side.head, side.positions[winner])
+    if len(comparisons) > 1:
+        comparisons = tuple(
+            sorted(comparisons, key=lambda own: own.minus != side.head.scores[side.positions[rival]])
+        )
+    scores, most = np.arange(side.model.n_scores), np.finfo(np.float32).max.item()
+    return [
+        Margin(
+            side.model,
+            1.0 * (scores == own.plus) - (scores == own.minus),
+            float(np.clip(-own.bound, -most, most)),
+        )
+        for own in comparisons
+    ]
+
+
+def _same_arithmetic(both: Alignment) -> bool:
+    """Are the two the same computation, step by step?"""
+
+    def steps(side: Side) -> list[Any]:
+        trees, head = side.model.trees, side.head
+        tests = both.space.splits.take(trees.split[trees.split >= 0])
+        return [
+            *tests,
+            *trees._replace(split=trees.split < 0),
+            *side.model.arithmetic,
+            side.positions,
+            head.scores,
+        ]
+
+    one, other = both.sides
+    return one.head.rule == other.head.rule and all(map(np.array_equal, steps(one), steps(other)))

@@ -1,0 +1,224 @@
+"""Does the score never fall, or never rise, as one feature grows?"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.errors import InputError, TheoryError
+from constrained_xai.explanations.setting import Setting
+from constrained_xai.explanations.subject import Subject
+from constrained_xai.jit import kernel
+from constrained_xai.model.form import Model
+from constrained_xai.model.heads import Cut, Head
+from constrained_xai.model.trees import Trees
+from constrained_xai.results.base import shown
+from constrained_xai.search.oracle import FOUND, NONE
+from constrained_xai.theory.formulas import Atom
+from constrained_xai.theory.space import Space
+from constrained_xai.verdicts.gaps import Gap
+from constrained_xai.verdicts.hunt import Finding, Hunt, replay
+from constrained_xai.verdicts.margins import LINEAR, Margin
+from constrained_xai.verdicts.paths import Narrowing
+from constrained_xai.verdicts.pinning import Pinning, member_of
+from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced, told_apart
+
+COMPARED_WITNESSES = 32  # on real rows; the one whose output moves most is shown
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    """The order that is asked about, over the cells of a feature."""
+
+    space: Space
+    feature: int
+    label: str
+    rank: np.ndarray  # of each cell; -1 where it has no place in the order
+    wanted: np.ndarray  # a Boolean a cell: may the larger value lie in it?
+
+    @classmethod
+    def of(cls, setting: Setting, name: Hashable, within: tuple[Any, Any]) -> Order:
+        space, feature = setting.space, setting.feature_number(name)
+        member = member_of(space, name)
+        if member is None or not member.own.n_ordered:
+            label = space.features[feature].label
+            what = (
+                f"{name!r} is one column of {label!r}"
+                if member is None
+                else f"The levels of {name!r} have no order"
+            )
+            raise InputError(
+                f"{what}, and is_monotone needs a number, a Boolean or an Ordinal. Declare the order with "
+                f"Theory({{{label!r}: Ordinal([...])}}) and ask about {label!r}, or ask can_flip."
+            )
+        ends = zip((">=", "<="), within, strict=True)
+        tests = [Atom(str(name), test, (end,)) for test, end in ends if end is not None]
+        try:
+            space = space.refine(*tests) if tests else space
+            member = member_of(space, name)
+            assert member is not None
+            own = member.own
+            wanted = np.all([own.ordered, *(test.holds(own.samples, own.kind) for test in tests)], axis=0)
+        except TheoryError as error:
+            raise InputError(f"within={within!r} does not fit: {error}") from None
+        if not wanted[member.cells].any():
+            raise InputError(
+                f"No possible value of {name!r} lies within={within!r}. Give (low, high), in that order."
+            )
+        rank = np.where(own.ordered[member.cells], member.cells, -1)
+        return cls(space, feature, own.label, rank, wanted[member.cells])
+
+    def steps(self, ruled: bool) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return sets of smaller and larger cells, such that if any pair of values breaks the order, one of these does.
+
+        Neighbours are enough, but for the first value in range, and where rules may forbid the values between.
+        """
+        ranks = np.unique(self.rank[self.wanted]).tolist()
+        return [
+            ((self.rank < rank) & (self.rank >= (0 if ruled else before)), self.rank == rank)
+            for before, rank in zip([0, *ranks], ranks, strict=False)
+        ]
+
+
+def is_monotone(
+    subject: Subject,
+    feature: Hashable,
+    increasing: bool = True,
+    within: tuple[Any, Any] | None = None,
+    target: Any = None,
+    time_limit: float | None = None,
+) -> Verdict:
+    """See ``Explainer.is_monotone``."""
+    if not isinstance(increasing, bool | np.bool_):
+        raise InputError(f"increasing= is True or False; got {increasing!r}.")
+    if within is not None and (not isinstance(within, tuple | list) or len(within) != 2):
+        raise InputError(f"within= is a pair (low, high), with None for an open end; got {within!r}.")
+    deployment, seconds = subject.deployment, subject.seconds(time_limit)
+    space = subject.assumptions.space(deployment.layout)
+    setting = Setting(deployment.reader, space, deployment.head(space.model))
+    order = Order.of(setting, feature, within or (None, None))
+    margin, score, output = _score(order.space.model, setting.head, deployment.regressor, target)
+    sign = 1 if increasing else -1
+    rising = Margin(margin.model, sign * margin.weights)
+    verb = "fall" if increasing else "rise"
+    question = f"Does {score} never {verb} as {order.label} grows{_range_text(within)}?"
+
+    if _every_tree_rises(order, rising):
+        tested = setting.usage[order.feature] > 0
+        why = f"No tree lets it {verb}." if tested else f"The model never tests {order.label}."
+        return Verdict(question=question, holds=True, message=why)
+    hunt = Hunt.start(subject, order.space, seconds, (order.feature,))
+    if (pinning := Pinning.of(hunt)).vacuous:
+        return Verdict(question=question, holds=True, message=pinning.note.strip(), vacuous=True)
+
+    found = _search(hunt, order, rising, margin, bool(setting.ruled[order.feature]))
+    if found.point is None:
+        proof = f"No two possible rows that differ only in {order.label} let it {verb}, the rounding of sums aside."
+        message = proof if found.outcome == NONE else OUT_OF_TIME
+        holds = True if found.outcome == NONE else None
+        return announced(Verdict(question=question, holds=holds, message=message + pinning.note))
+    table, scores = hunt.realise(found.point), margin.model.scores(hunt.rows(found.point), order.space.splits)
+    outputs = replay(deployment, margin.model, scores, table)[0][:, margin.column].tolist()
+    values = [shown(value) for value in member_of(order.space, feature).own.values(table).tolist()]  # type: ignore[union-attr]
+    message = "As {} goes from {} to {}, ".format(order.label, *values)
+    if not (margin.decides and sign * outputs[0] > sign * outputs[1]):
+        message += "{} goes from {} to {}, and ".format(score, *told_apart(*(scores @ margin.weights)))
+    message += "{} goes from {} to {}.".format(output, *told_apart(*outputs)) + hunt.oddities(found.point)
+    return Verdict(
+        question=question, holds=False, message=message, predictions=tuple(outputs), **hunt.describe(table)
+    )
+
+
+def _score(model: Model, head: Head, regressor: bool, target: Any) -> tuple[Margin, str, str]:
+    """Return the margin that the question is about, its name, and that of the output that follows from it."""
+    if regressor:
+        if target is not None:
+            raise InputError("target= names a class, and this model is a regressor. Leave it out.")
+        return Margin.of(model, head, 0), "the score", "the prediction"
+    classes = np.asarray(head.classes).tolist()
+    if target is None and len(classes) > 2:
+        raise InputError(f"The model has a score for each of {classes}. Say which is meant with target=.")
+    if target is not None and (np.ndim(target) or target not in classes):
+        raise InputError(f"target={target!r} is not one of the model's classes, {classes}.")
+    position = len(classes) - 1 if target is None else classes.index(target)
+    name = f"the score of class {shown(classes[position])}"
+    if head.link is None and isinstance(head.rule, Cut):  # one raw score, which speaks for one of two classes
+        margin = Margin.of(model, head, head.rule.score)
+        sign = 1 if position == head.rule.above else -1
+        return replace(margin, weights=sign * margin.weights, curve=LINEAR), name, "the model's raw output"
+    return (
+        Margin.of(model, head, position),
+        name,
+        "the model's raw output" if head.link is None else "its probability",
+    )
+
+
+def _range_text(within: Sequence[Any] | None) -> str:
+    low, high = within or (None, None)
+    if low is None:
+        return "" if high is None else f" to at most {shown(high)}"
+    return f" to {shown(low)} or more" if high is None else f" to between {shown(low)} and {shown(high)}"
+
+
+def _search(hunt: Hunt, order: Order, rising: Margin, margin: Margin, ruled: bool) -> Finding:
+    """Look for two rows, the second with the larger value, between which the margin falls."""
+    falling = Margin(rising.model, -rising.weights)
+    gap, (smaller, larger) = Gap(hunt.problem, falling, falling, 0.0), hunt.problem.alias[:, order.feature]
+
+    def scores(point: np.ndarray) -> np.ndarray:
+        return margin.model.scores(hunt.rows(point), order.space.splits)
+
+    def shows(point: np.ndarray) -> bool:
+        before, after = scores(point) @ rising.weights
+        return bool(after < before)
+
+    def from_and_to(anchor: np.ndarray) -> list[Narrowing]:
+        rank = order.rank[anchor[order.feature]]
+        own, above, below = order.rank == rank, order.rank > rank, (order.rank >= 0) & (order.rank < rank)
+        pairs = ((own, above), (below, own)) if rank >= 0 else ()
+        return [((smaller, low), (larger, high & order.wanted)) for low, high in pairs]
+
+    if question := gap.question():
+        on_real_rows = filter(shows, hunt.around_real_rows(hunt.oracle(gap.solver, question), from_and_to))
+        if points := list(islice(on_real_rows, COMPARED_WITNESSES)):
+            return Finding(
+                FOUND, max(points, key=lambda own: np.ptp(margin.output(scores(own) @ margin.weights)))
+            )
+    steps = [((smaller, low), (larger, high)) for low, high in order.steps(ruled)]
+    return hunt.ordinary_first(lambda own: gap.search(own, shows, steps))
+
+
+def _every_tree_rises(order: Order, margin: Margin) -> bool:
+    """Is every leaf on the larger side of each split at least every leaf on the smaller side?
+
+    Training under a monotone constraint builds trees so. Rounded addition is monotone, so the sum rises too.
+    """
+    splits, trees = order.space.splits, margin.model.trees
+    crossings = np.zeros(
+        (splits.size, 2), bool
+    )  # can a growing value go from left to right, and right to left?
+    for split in np.flatnonzero(splits.variable == order.feature).tolist():
+        left = splits.mask(split, len(order.rank))
+        crossings[split] = [
+            order.rank[side & (order.rank >= 0)].min(initial=len(left) + order.rank.max())
+            < order.rank[~side & order.wanted].max(initial=-1)
+            for side in (left, ~left)
+        ]
+    return _sides_are_ordered(trees, crossings, margin.values.copy(), margin.values.copy())
+
+
+@kernel
+def _sides_are_ordered(trees: Trees, crossings: np.ndarray, least: np.ndarray, most: np.ndarray) -> bool:
+    for node in range(len(trees.split) - 1, -1, -1):
+        split, left, right = trees.split[node], node + 1, trees.right[node]
+        if split >= 0:
+            if (crossings[split, 0] and most[left] > least[right]) or (
+                crossings[split, 1] and most[right] > least[left]
+            ):
+                return False
+            least[node], most[node] = min(least[left], least[right]), max(most[left], most[right])
+    return True

@@ -1,0 +1,97 @@
+"""Where the theory keeps features from changing on their own, so that a "never" says little."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from constrained_xai.search.ensemble.solver import EnsembleSolver
+from constrained_xai.search.goals import ANYTHING
+from constrained_xai.search.oracle import FOUND, NONE, Oracle, find
+from constrained_xai.search.problem import Problem
+from constrained_xai.theory.members import Member
+from constrained_xai.theory.space import Space
+from constrained_xai.verdicts.hunt import Hunt
+
+
+class Pinning(NamedTuple):
+    """How the theory binds the twins of a hunt."""
+
+    partners: tuple[Hashable, ...]  # the other features in the rules that mention a twin
+    vacuous: bool  # no possible row can change them
+    note: str  # sentences, each with a space before it
+
+    @classmethod
+    def of(cls, hunt: Hunt) -> Pinning:
+        space, twins = hunt.space, hunt.problem.twins
+        labels = in_words([space.features[twin].label for twin in twins])
+        partners = [space.features[number] for number in _partners(space, twins)]
+        names, others = tuple(own.name for own in partners), in_words([own.label for own in partners])
+        followers = [own.own.label for own in members_of(space) if own.tie and own.feature in twins]
+        note = f" {in_words(followers)} changes along, since the theory ties it." if followers else ""
+        if not np.isin(twins, _ruled(space)).any() and space.sizes[list(twins)].max() > 1:
+            return cls((), False, note)
+        solver = EnsembleSolver(space)
+        changes = [
+            ((twin, own), (hunt.problem.alias[1, twin], ~own))
+            for twin in twins
+            for own in np.arange(space.sizes[twin]) < np.arange(1, space.sizes[twin])[:, None]
+        ]
+        if hunt.search(solver, ANYTHING, lambda _: True, changes).outcome == NONE:
+            cause = f"Given {others}, the" if partners else "The"
+            note += f" {cause} theory lets no row change {labels}, so this says nothing about the model."
+            return cls(names, True, note)
+        if not partners:
+            return cls((), False, note)
+        oracle = solver.oracle(Problem(space, ANYTHING), hunt.clock)
+        patterns, counts = np.unique(hunt.anchors[:, _ruled(space)], axis=0, return_counts=True)
+        points = np.zeros((len(patterns), len(space.sizes)), np.int32)
+        points[:, _ruled(space)] = patterns
+        n_pinned = sum(
+            n for own, n in zip(points, counts, strict=True) if is_pinned(space, oracle, twins, own)
+        )
+        note += f" The theory binds {labels} to {others}, which leaves out some changes"
+        note += (
+            f": it pins {n_pinned:,} of {len(hunt.anchors):,} rows taken from the data." if n_pinned else "."
+        )
+        return cls(names, False, note)
+
+
+def is_pinned(space: Space, oracle: Oracle, features: Sequence[int], point: np.ndarray) -> bool:
+    """Do the rules keep a row from giving one of the features any other usual value, the rest unchanged?"""
+    offsets, box = space.offsets, space.possible(point)
+    for other in np.setdiff1d(np.arange(len(space.features)), features).tolist():
+        box[offsets[other] : offsets[other + 1]] = np.arange(space.sizes[other]) == point[other]
+    for feature in np.intersect1d(features, space.clauses.literals.variable).tolist():
+        moved = box.copy()
+        moved[offsets[feature] + point[feature]] = False
+        if find(oracle, moved, point, point.copy()) != FOUND:
+            return True
+    return False
+
+
+def members_of(space: Space) -> tuple[Member, ...]:
+    return space._members.members
+
+
+def member_of(space: Space, name: Hashable) -> Member | None:
+    """Return the column or one-hot group of this name; None for one column of a group."""
+    return next((member for member in members_of(space) if member.own.name == name), None)
+
+
+def in_words(labels: Sequence[str]) -> str:
+    """Return "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(labels[:-1]), *labels[-1:]]))
+
+
+def _ruled(space: Space) -> np.ndarray:
+    return np.unique(space.clauses.literals.variable)
+
+
+def _partners(space: Space, twins: Sequence[int]) -> list[int]:
+    variables = space.clauses.literals.variable
+    rule = np.repeat(space.clauses.rule, np.diff(space.clauses.start))
+    together = variables[np.isin(rule, rule[np.isin(variables, twins)])]
+    return np.setdiff1d(together[together < len(space.features)], twins).tolist()

@@ -1,0 +1,144 @@
+"""The answer to a question about all possible rows."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass
+from html import escape
+from textwrap import fill
+from typing import Any, TypeVar
+
+import numpy as np
+
+from constrained_xai.errors import IncompleteWarning
+from constrained_xai.explanations.status import Status
+from constrained_xai.results.base import shown
+
+PRINTED_VALUES = 16  # of those that a witness's rows share
+OUT_OF_TIME = "The search ended before a proof or a witness was found. Raise time_limit."
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Verdict:
+    """Yes, no or undecided, about all possible rows.
+
+    In an ``if`` it counts as ``holds``, and raises a ``ValueError`` if it is undecided.
+
+    Attributes
+    ----------
+    question : str
+        What was asked.
+    holds : bool or None
+        The answer; None if it is undecided.
+    status : Status
+        ``proved`` if it is decided either way, else ``unknown``.
+    message : str
+        What was shown, and what it rests on.
+    witness
+        The rows that settle the question, as an input that the model takes; None if no rows can.
+    witness_values : tuple of dict
+        Each of those rows, as a value for each feature.
+    predictions : tuple
+        What the user's own model gave for the witness.
+    vacuous : bool
+        Whether the theory lets no row make the change in question, so that ``holds`` says nothing of the model.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> from constrained_xai import Explainer
+    >>> X = [[1], [2], [3]]
+    >>> verdict = Explainer(DecisionTreeRegressor().fit(X, [10, 30, 20]), X).is_monotone("x0")
+    >>> verdict.holds, verdict.predictions
+    (False, (30.0, 20.0))
+    """
+
+    question: str
+    holds: bool | None
+    message: str
+    witness: Any = None
+    witness_values: tuple[dict[Hashable, Any], ...] = ()
+    predictions: tuple[Any, ...] = ()
+    vacuous: bool = False
+
+    @property
+    def status(self) -> Status:
+        return Status.UNKNOWN if self.holds is None else Status.PROVED
+
+    def __bool__(self) -> bool:
+        if self.holds is None:
+            raise ValueError(
+                f"The verdict is undecided, so it is neither true nor false. {self.question} {self.message} "
+                "Test .holds, which is True, False or None."
+            )
+        return self.holds
+
+    def __repr__(self) -> str:
+        lines = self._lines()
+        width = max((len(name) for name, _ in lines), default=0)
+        return "\n".join(
+            [
+                f"{self.question} {self._answer()}",
+                *(fill(note, 100, initial_indent="  ", subsequent_indent="  ") for note in self._notes()),
+                *["Witness"] * bool(lines),
+                *(f"  {name.ljust(width)}   {value}".rstrip() for name, value in lines),
+            ]
+        )
+
+    def _repr_html_(self) -> str:
+        cell = '<td style="text-align:left">{}</td>'
+        rows = "".join(
+            f"<tr>{''.join(cell.format(escape(part)) for part in own)}</tr>" for own in self._lines()
+        )
+        table = f'<table><caption style="text-align:left">Witness</caption>{rows}</table>' * bool(rows)
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
+        return f"<div>{escape(self.question)} <b>{escape(self._answer())}</b>{notes}{table}</div>"
+
+    def _answer(self) -> str:
+        if self.vacuous:
+            return "The theory forbids that change [vacuous]"
+        return f"{ {True: 'Yes', False: 'No', None: 'Undecided'}[self.holds] } [{self.status}]"
+
+    def _notes(self) -> list[str]:
+        return [self.message]
+
+    def _lines(self) -> list[tuple[str, str]]:
+        """Return the witness as names and values, those that differ between its rows first."""
+        if not self.witness_values:
+            return []
+        values = {
+            str(name): [_text(row[name]) for row in self.witness_values] for name in self.witness_values[0]
+        }
+        changed = [(name, " -> ".join(own)) for name, own in values.items() if len(set(own)) > 1]
+        shared = [(name, own[0]) for name, own in values.items() if len(set(own)) == 1]
+        more = len(shared) - PRINTED_VALUES
+        return changed + shared[:PRINTED_VALUES] + [("...", f"and {more:,} more in .witness")] * (more > 0)
+
+
+V = TypeVar("V", bound=Verdict)
+
+
+def announced(verdict: V) -> V:
+    """Warn the caller of the explainer's method if a verdict is undecided."""
+    if verdict.holds is None:
+        warnings.warn(f"Undecided: {verdict.question} {verdict.message}", IncompleteWarning, stacklevel=4)
+    return verdict
+
+
+def told_apart(one: float, other: float) -> tuple[str, str]:
+    """Write two numbers with enough digits to show how they differ."""
+    for digits in range(4, 18):
+        texts = f"{one:.{digits}g}", f"{other:.{digits}g}"
+        if one == other or (texts[0] != texts[1] and "e+" not in "".join(texts)):
+            break
+    return texts
+
+
+def _text(value: Any) -> str:
+    """A witness may lie one float beside a threshold, so such a value keeps all its digits."""
+    text = shown(value)
+    if isinstance(value, float) and text != "missing" and float(text) != value:
+        short = str(np.float32(value)) if abs(value) < 1e38 else "nan"
+        return short if float(np.float32(short)) == value else repr(value)
+    return text
