@@ -19,6 +19,9 @@ _HOMES = {
     "Tie": "theory.relations",
     "Hierarchy": "theory.relations",
     "Actions": "explanations.actions",
+    "Plan": "results.plans",
+    "Reasons": "results.enumeration",
+    "Contrasts": "results.enumeration",
     "Verdict": "verdicts.verdict",
     "Tree": "handwritten",
     "audit": "auditing.report",
@@ -43,8 +46,8 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plots":
-        return import_module(f"{__name__}.plots")
+    if name in ("demo", "plots"):
+        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -22,8 +22,9 @@ from constrained_xai.results.reason import Reason
 from constrained_xai.results.responsibility import Responsibilities, Responsibility
 from constrained_xai.shapley.attributions import Attributions
 from constrained_xai.shapley.explanation import background_of
+from constrained_xai.tabulation import as_trees
 from constrained_xai.theory.assumptions import Assumptions
-from constrained_xai.theory.theory import Theory
+from constrained_xai.theory.theory import Theory, as_theory
 
 if TYPE_CHECKING:
     import shap
@@ -39,6 +40,7 @@ class Explainer:
     ----------
     model
         A fitted estimator, pipeline or booster, an ONNX model, or the path of a model file.
+        Any other classifier, or a function, over a small finite domain is tabulated.
     data : optional
         Rows like the training data: the background for SHAP, and the source of dtypes, levels and gaps.
     theory : Theory, optional
@@ -92,15 +94,16 @@ class Explainer:
         progress: bool | Literal["auto"] = "auto",
     ) -> None:
         runner = Runner(n_jobs, progress)
+        data = background_of(data)
         self._deployment = Deployment(
-            model,
-            background_of(data),
+            as_trees(model, data, theory, feature_names),
+            data,
             threshold=threshold,
             tolerance=tolerance,
             output=output,
             feature_names=feature_names,
         )
-        self._assumptions = Assumptions(self._deployment, theory)
+        self._assumptions = Assumptions(self._deployment, _with_enforced(model, theory))
         self._attributions = Attributions(
             self._deployment,
             self._assumptions,
@@ -372,3 +375,13 @@ TreeExplainer = Explainer
 
 def _one_or_all(batch: Batch, single: bool) -> Any:
     return batch[0] if single else batch
+
+
+def _with_enforced(model: Any, theory: Any) -> Any:
+    """Add the theory of a validator at the head of a pipeline: other rows get no prediction at all."""
+    if hasattr(type(model), "__enforced_theory__") and (enforced := model.__enforced_theory__()):
+        return enforced | as_theory(theory)
+    if hasattr(type(model), "__explained_estimator__"):
+        return _with_enforced(model.__explained_estimator__(), theory)
+    inner = model.steps[0][1] if hasattr(model, "steps") else getattr(model, "best_estimator_", None)
+    return theory if inner is None else _with_enforced(inner, theory)

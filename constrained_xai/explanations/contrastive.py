@@ -100,13 +100,18 @@ def shrink_contrast(
 
 
 def describe_change(
-    session: Session, row: Row, question: Question, literals: Literals, point: np.ndarray
+    session: Session,
+    row: Row,
+    question: Question,
+    literals: Literals,
+    point: np.ndarray,
+    within: np.ndarray | bool = True,
 ) -> Change:
     """Move a minimal contrast's values as near to the row's as they go, and find the ranges around them."""
     setting, broken = session.setting, literals.broken(point)
     if literals.by_condition:  # the broken conditions say it all
         return Change(Status.PROVED, point, cost=int(broken.sum()))
-    allowed = setting.ordinary(row.point)
+    allowed = setting.ordinary(row.point) & within
     allowed[setting.space.offsets[:-1] + point] = True
     point = _approach(session.oracle(question), setting, literals.box(allowed, ~broken), row.point, point)
     return Change(

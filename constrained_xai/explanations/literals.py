@@ -35,7 +35,7 @@ class Literals(NamedTuple):
     @classmethod
     def of(cls, setting: Setting, point: np.ndarray, level: Level) -> Literals:
         if level == "condition":
-            return cls(setting.space.conditions, setting.space.offsets, point, True)
+            return cls(setting.space.conditions_at(point), setting.space.offsets, point, True)
         numbers = np.arange(len(setting.names) + 1, dtype=np.int32)
         runs = point[: len(numbers) - 1, None] + _RUN
         return cls(CellSets(numbers[:-1], numbers, runs), setting.space.offsets, point, False)

@@ -92,7 +92,7 @@ class Reader:
         if given != self.labels:
             if frame.shape == (0, 0):
                 return self.default_layout.build(np.empty((0, len(self.names))))
-            frame = frame.iloc[:, self._order(given)].set_axis(list(self.labels or given), axis=1)
+            frame = frame.iloc[:, self.order(given)].set_axis(list(self.labels or given), axis=1)
         return Table(frame, self._layout(container, frame.dtypes.tolist(), self.labels or given))
 
     def _array(self, array: np.ndarray) -> Table:
@@ -107,13 +107,15 @@ class Reader:
         given = tuple(row.index.tolist()) if isinstance(row, pd.Series) else tuple(row)
         values = row.to_numpy() if isinstance(row, pd.Series) else np.fromiter(row.values(), object, len(row))
         if given != self.labels:
-            values = values[self._order(given)]
+            values = values[self.order(given)]
         if values.dtype == object and any(np.ndim(value) for value in values):
             raise InputError(
                 "A dict or Series is one row, with one value a column. For several rows pass a frame."
             )
         layout = self.default_layout
-        if self.labels is None and layout.container == "array" and given != tuple(range(len(given))):
+        if self.source.columns is not None:
+            layout = replace(layout, container="pandas")
+        elif self.labels is None and layout.container == "array" and given != tuple(range(len(given))):
             layout = replace(layout, names=given)
         if values.dtype.kind == "f" and any(
             dtype.kind == "f" and dtype != values.dtype for dtype in self.dtypes
@@ -135,7 +137,7 @@ class Reader:
         dtypes = data.dtypes.tolist() if isinstance(data, pd.DataFrame) else [data.dtype] * data.shape[1]
         return Table(data, replace(layout, dtypes=tuple(dtypes)))
 
-    def _order(self, given: tuple[Hashable, ...]) -> list[int]:
+    def order(self, given: tuple[Hashable, ...]) -> list[int]:
         """Return the position of each of the model's columns among the given ones."""
         _distinct(given, "X")
         if self.labels is None:

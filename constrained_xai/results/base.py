@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import FrozenInstanceError, dataclass
 from functools import cached_property
 from html import escape
+from textwrap import fill
 from typing import Any, Generic, Self, TypeVar, overload
 
 import numpy as np
@@ -87,8 +88,8 @@ class Result:
     def __repr__(self) -> str:
         if self.status == Status.INVALID:
             return f"Not explained [invalid]: {self.message}"
-        lines = [f"{self._headline()} [{self.status}]", *(f"  {line}" for line in _aligned(self._lines()))]
-        return "\n".join(lines + self._footnotes())
+        lines = [f"[{self.status}] {self._headline()}", *(f"  {line}" for line in _aligned(self._lines()))]
+        return "\n".join(lines + [fill(note, 100, subsequent_indent="  ") for note in self._footnotes()])
 
     def _repr_html_(self) -> str:
         if self.status == Status.INVALID:
@@ -98,7 +99,7 @@ class Result:
             f"<tr>{''.join(cell.format(escape(part)) for part in line)}</tr>" for line in self._lines()
         )
         notes = "".join(f"<div><small>{escape(note)}</small></div>" for note in self._footnotes())
-        return f"<div><b>{escape(self._headline())}</b> [{self.status}]<table>{rows}</table>{notes}</div>"
+        return f"<div>[{self.status}] <b>{escape(self._headline())}</b><table>{rows}</table>{notes}</div>"
 
     def _headline(self) -> str:
         raise NotImplementedError
@@ -113,8 +114,11 @@ class Result:
         """Return the result's columns in a batch's frame."""
         raise NotImplementedError
 
+    def _rests_on_assumptions(self) -> bool:
+        return True
+
     def _footnotes(self) -> list[str]:
-        left_out = self._setting.space.left_out(self._point)
+        left_out = self._setting.space.left_out(self._point) if self._rests_on_assumptions() else ""
         return [f"Note: {self.message}."] * bool(self.message) + [f"Left out: {left_out}."] * bool(left_out)
 
     @cached_property

@@ -58,7 +58,7 @@ class Contrast(Result):
         if self._target is None or not self._changed:
             return ()
         if self._found.ranges is None:
-            after = Literals.of(self._setting, self._target, "condition")
+            after = Literals.of(self._setting, self._point, "condition")._replace(point=self._target)
             flipped = sorted(np.flatnonzero(after.broken(self._point)), key=after.sets.variable.__getitem__)
             return tuple(self._condition(after.sets.variable[index], after.mask(index)) for index in flipped)
         box = np.unpackbits(self._found.ranges).view(bool)
@@ -104,6 +104,10 @@ class Contrast(Result):
     def _lines(self) -> list[tuple[str, ...]]:
         moves = [(own, *map(shown, self.changes[own.feature])) for own in self.conditions]
         return [(str(own), f"({before} -> {after})") for own, before, after in moves]
+
+    def _rests_on_assumptions(self) -> bool:
+        """One change is the least there is, whichever rows are possible."""
+        return self.status == Status.IMPOSSIBLE or len(self._changed) > 1
 
     def _caveat(self) -> str:
         return {

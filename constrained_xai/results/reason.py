@@ -103,7 +103,10 @@ class Reason(Result):
         return f"Predicted {decision} {'because' if self._parts else 'for every possible row'}"
 
     def _lines(self) -> list[tuple[str, ...]]:
-        return [(str(own), f"(is {shown(self.row_values[own.feature])})") for own in self.conditions]
+        pairs = [(str(own), shown(self.row_values[own.feature])) for own in self.conditions]
+        return [
+            (text, "" if text.endswith((f"== {own}", f"is {own}")) else f"(is {own})") for text, own in pairs
+        ]
 
     def _caveat(self) -> str:
         partial = self.status == Status.PARTIAL

@@ -61,6 +61,14 @@ class Responsibility(Result):
     def blocked(self) -> np.ndarray:
         return _scores(self._setting, [self._found], "blocked")[0] == 1
 
+    @property
+    def most_responsible(self) -> tuple[Hashable, ...]:
+        """The features with the highest score, if that is above 0. Unless ``proved``, by the lower bounds."""
+        values = self.values
+        return tuple(
+            name for name, own in zip(self.feature_names, values, strict=True) if 0 < own == values.max()
+        )
+
     @cached_property
     def witnesses(self) -> dict[Hashable, Cause]:
         return {

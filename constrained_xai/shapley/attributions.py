@@ -221,7 +221,7 @@ class Attributions:
         reader = self._deployment.reader
         labels = X.keys() if isinstance(X, pd.Series | Mapping) else getattr(X, "columns", ())
         given = tuple(labels.tolist() if isinstance(labels, pd.Index) else labels)
-        return slice(None) if given in ((), reader.labels) else players.order(reader._order(given))
+        return slice(None) if given in ((), reader.labels) else players.order(reader.order(given))
 
     def _expected_loss(self, y: Any) -> Any:
         layout = self._deployment.layout

@@ -23,6 +23,8 @@ from constrained_xai.theory.wording import counted
 if TYPE_CHECKING:
     from constrained_xai.theory.theory import Theory
 
+KEPT_CONDITIONS = 64  # lists of them, one for each pattern of missing and unseen values
+
 
 class Space:
     """The possible cells of each feature, and the clauses that hold between them.
@@ -36,6 +38,7 @@ class Space:
         self, model: Model, names: Sequence[Hashable], theory: Theory, queries: Sequence[Formula] = ()
     ) -> None:
         self.names, self.theory, self._queries = tuple(names), theory, tuple(queries)
+        self._conditions_at: dict[bytes, CellSets] = {}
         self._rules = [rule.formula for rule in theory.rules]
         self._members = Members(model, names, theory, list(atoms(*self._rules, *queries)))
         self.model, self.features = self._members.model, self._members.features
@@ -81,14 +84,30 @@ class Space:
         sets = concatenate(
             [from_runs(variables, np.ones_like(cells), np.c_[cells, cells + 1]), self.splits, tests]
         )
-        edges, start, sizes = sets.runs.ravel().tolist(), (2 * sets.start).tolist(), self.sizes.tolist()
+        return self._distinct(sets, np.ones_like(self.usual))
+
+    def conditions_at(self, point: np.ndarray) -> CellSets:
+        """Return the conditions of one row's explanations. Those that agree on all its possible cells are one."""
+        cells = self.offsets[:-1] + point
+        unusual = cells[~self.usual[cells]].tobytes()
+        if (sets := self._conditions_at.get(unusual)) is None:
+            if len(self._conditions_at) >= KEPT_CONDITIONS:
+                self._conditions_at.clear()
+            sets = self._conditions_at[unusual] = self._distinct(self.conditions, self.possible(point))
+        return sets
+
+    def _distinct(self, sets: CellSets, possible: np.ndarray) -> CellSets:
+        """Keep the first set of those that part the possible cells alike, and none that does not part them."""
+        rank, variables = np.r_[0, np.cumsum(possible)], np.repeat(sets.variable, np.diff(sets.start))
+        edges = rank[self.offsets[variables, None] + sets.runs].ravel().tolist()
+        start, ends = (2 * sets.start).tolist(), rank[self.offsets].tolist()
         first: dict[tuple[int, ...], int] = {}
         for index, variable in enumerate(sets.variable.tolist()):
-            # A set and its complement begin and end at the same cells, the two outer ends aside.
-            if inner := [
-                edge for edge in edges[start[index] : start[index + 1]] if 0 < edge < sizes[variable]
-            ]:
-                first.setdefault((variable, *inner), index)
+            inner: set[int] = set()  # a set and its complement have the same edges, the two ends aside
+            for edge in edges[start[index] : start[index + 1]]:
+                inner ^= {edge}
+            if inner := inner - {ends[variable], ends[variable + 1]}:
+                first.setdefault((variable, *sorted(inner)), index)
         return sets.take(np.array([first[key] for key in sorted(first)], int))
 
     def locate(self, table: Table) -> tuple[np.ndarray, dict[int, str]]:
@@ -143,7 +162,7 @@ class Space:
 
     def left_out(self, point: np.ndarray) -> str:
         """Name the rows that the model accepts, but that this row's explanations do not range over."""
-        absent = ~self.possible(point)
+        absent, owner = ~self.possible(point), np.repeat(np.arange(len(self.sizes)), self.sizes)
         kinds = {
             "missing values": self.missing,
             "unseen levels": self.unseen,
@@ -151,27 +170,34 @@ class Space:
         }
         parts = []
         for what, cells in kinds.items():
-            if len(
-                numbers := np.unique(
-                    np.searchsorted(self.offsets, np.flatnonzero(absent & cells), "right") - 1
+            if len(numbers := np.intersect1d(owner[absent & cells], self._tested)):
+                parts.append(
+                    what if len(numbers) == len(self._tested) > 1 else f"{what} in {self._some(numbers)}"
                 )
-            ):
-                everywhere = len(numbers) == len(self.features) > 1
-                parts.append(what if everywhere else f"{what} in {self._some(numbers)}")
         return "; ".join([*parts, *self._always_left_out])
 
     @cached_property
+    def _tested(self) -> np.ndarray:
+        """The features that the model or a rule looks at."""
+        tested = np.union1d(self.splits.variable, self.clauses.literals.variable)
+        return tested[tested < len(self.features)]
+
+    @cached_property
     def _always_left_out(self) -> list[str]:
-        narrowed, groups = [], []
+        narrowed: dict[str, set[int]] = {}
+        n_groups, tested = 0, set(self._tested.tolist())
         for member in self._members.members:
-            axis = self.model.axes[member.own.columns[0]]
-            if member.is_group:
-                groups.append(member.feature)
-            elif member.own.size < np.count_nonzero(~axis.refused) or isinstance(member.own.kind, Integer):
-                narrowed.append(member.feature)
-        counts = {"one-hot group": len(groups), "tie": len(self.theory.ties), "rule": len(self.theory.rules)}
+            kind, axis = member.own.kind, self.model.axes[member.own.columns[0]]
+            n_groups += member.is_group
+            if member.is_group or member.feature not in tested:
+                continue
+            if isinstance(kind, Integer) and kind.low is None and kind.high is None:
+                narrowed.setdefault("fractions in", set()).add(member.feature)
+            elif member.own.size < np.count_nonzero(~axis.refused) or isinstance(kind, Integer):
+                narrowed.setdefault("values outside the stated domain of", set()).add(member.feature)
+        counts = {"one-hot group": n_groups, "tie": len(self.theory.ties), "rule": len(self.theory.rules)}
         broken = " or ".join(counted(count, noun) for noun, count in counts.items() if count)
-        parts = [f"values outside the type of {self._some(sorted(set(narrowed)))}"] if narrowed else []
+        parts = [f"{what} {self._some(sorted(numbers))}" for what, numbers in narrowed.items()]
         return parts + [f"rows that break {broken}"] * bool(broken)
 
     def _some(self, numbers: Sequence[int] | np.ndarray) -> str:
