@@ -22,6 +22,9 @@ from constrained_xai.search.clock import NO_LIMIT
 from constrained_xai.search.goals import breaking
 from constrained_xai.search.oracle import FOUND, NONE, Oracle, find, run
 
+WIDENING_SHARE = 0.05  # of the time for a least reason is held back, so that a partial one has ranges too
+MOST_SPARED_SECONDS = 1.0
+
 
 class Sufficient(NamedTuple):
     """A reason, in cells."""
@@ -50,7 +53,15 @@ class Abduction:
     def __call__(self, session: Session, row: Row) -> Sufficient:
         setting, oracle = session.setting, session.oracle(breaking(row.stay))
         literals, possible = Literals.of(setting, row.point, self.level), setting.space.possible(row.point)
-        reason = shrink_reason(oracle, literals, possible, deletion_order(setting, literals))
+        if self.minimum:
+            from constrained_xai.explanations.least import least_reason
+
+            spared = min(session.clock.remaining() * WIDENING_SHARE, MOST_SPARED_SECONDS)
+            session.clock.start(session.clock.remaining() - spared)
+            reason = least_reason(session, row, literals)
+            session.clock.start(session.clock.remaining() + spared)
+        else:
+            reason = shrink_reason(oracle, literals, possible, deletion_order(setting, literals))
         if not self.widen or self.level != "feature":
             return reason
         box = literals.box(possible, literals.chosen(reason.kept))

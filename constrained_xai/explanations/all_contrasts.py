@@ -1,7 +1,7 @@
 """All subset-minimal contrasts of a row, smallest first.
 
 The cheapest point that does not repeat a known contrast is itself minimal, so each one found becomes a
-clause for the next search. An oracle that can list its contrasts outright is asked to.
+clause for the next search. A single tree's contrasts can often be listed outright.
 """
 
 from __future__ import annotations
@@ -14,8 +14,11 @@ from constrained_xai.explanations.cheapest import FIRST_NODES, Cheapest
 from constrained_xai.explanations.contrastive import Change, describe_change
 from constrained_xai.explanations.literals import Literals
 from constrained_xai.explanations.setting import Row, Session
+from constrained_xai.explanations.tree_contrasts import tree_candidates
+from constrained_xai.jit import kernel
+from constrained_xai.model.sets import contains
 from constrained_xai.search.goals import Question
-from constrained_xai.search.oracle import FOUND, find
+from constrained_xai.search.oracle import FOUND, EnsembleOracle, find
 from constrained_xai.search.problem import Problem
 from constrained_xai.theory.clauses import Clauses
 
@@ -41,8 +44,7 @@ class ContrastSearch:
         """Add to ``found``. False means that there is no more: either ``complete``, or out of time."""
         if self.complete:
             return False
-        if not self.found and (points := self._listed(session)) is not None:
-            self.found, self.complete = self._sifted(points), True
+        if not self.found and self.list_outright(session):
             return bool(self.found)
         size = self._size(self.found[-1]) if self.found else 0
         extra = (*self.extra, self.blocking()) if self.found else self.extra
@@ -70,23 +72,57 @@ class ContrastSearch:
     def _size(self, point: np.ndarray) -> int:
         return int(self.literals.broken(point).sum())
 
-    def _listed(self, session: Session) -> np.ndarray | None:
-        """Return points among which all minimal contrasts occur, where the oracle can list them."""
+    def list_outright(self, session: Session) -> bool:
+        """Find them all at once, if the model is a tree for which that is quick. Return whether it did."""
         if self.extra:
-            return None
-        lister = getattr(session.oracle(self.question), "list_contrasts", None)
-        return None if lister is None else lister(self.box, self.literals)
+            return False
+        oracle, literals = session.oracle(self.question), self.literals
+        if hasattr(oracle, "list_contrasts"):
+            points = oracle.list_contrasts(self.box, literals)
+        elif isinstance(oracle, EnsembleOracle):
+            points = tree_candidates(session.setting.space, self.question, literals, self.box, session.clock)
+        else:
+            return False
+        if points is None:
+            return False
+        sizes = literals.costs()[literals.offsets[:-1] + points].sum(axis=1)
+        most = min(
+            np.inf if self.most is None else self.most, sizes.min(initial=np.inf) if self.minimum else np.inf
+        )
+        points = points[np.argsort(sizes, kind="stable")[: np.count_nonzero(sizes <= most)]]
+        self.found, self.complete = list(points[_minimal(literals, points)]), True
+        return True
 
-    def _sifted(self, points: np.ndarray) -> list[np.ndarray]:
-        """Keep one point for each minimal contrast that is wanted, smallest first."""
-        sets = [int.from_bytes(np.packbits(self.literals.broken(point)).tobytes()) for point in points]
-        kept: dict[int, np.ndarray] = {}
-        most = np.inf if self.most is None else self.most
-        for broken, point in sorted(zip(sets, points, strict=True), key=lambda pair: pair[0].bit_count()):
-            if broken.bit_count() <= most and not any(other & broken == other for other in kept):
-                kept[broken] = point
-                most = broken.bit_count() if self.minimum else most
-        return list(kept.values())
+
+@kernel
+def _minimal(literals: Literals, points: np.ndarray) -> np.ndarray:
+    """Return a Boolean a point: do the literals that it breaks include those of no earlier point?"""
+    sets, own, n_words = literals.sets, literals.point, len(literals.sets.variable) // 64 + 1
+    minimal, broken, count = (
+        np.empty(len(points), np.bool_),
+        np.empty((len(points), 1 + n_words), np.int64),
+        0,
+    )
+    for number in range(len(points)):
+        bits, point = broken[count], points[number]
+        for word in range(len(bits)):
+            bits[word] = 0
+        for index in range(len(sets.variable)):
+            variable = sets.variable[index]
+            if point[variable] != own[variable] and contains(sets, index, point[variable]) != contains(
+                sets, index, own[variable]
+            ):
+                bits[0] |= 1 << (variable & 63)  # which settles most comparisons
+                bits[1 + (index >> 6)] |= 1 << (index & 63)
+        included = False
+        for earlier in range(count):
+            word = 0
+            while word < len(bits) and not broken[earlier, word] & ~bits[word]:
+                word += 1
+            included |= word == len(bits)
+        minimal[number] = not included
+        count += not included
+    return minimal
 
 
 def describe(session: Session, row: Row, question: Question, literals: Literals, point: np.ndarray) -> Change:

@@ -99,13 +99,12 @@ def in_every_reason(session: Session, row: Row) -> tuple[np.ndarray, bool]:
 def in_some_reason(session: Session, row: Row, literals: Literals) -> tuple[np.ndarray, bool]:
     """Return a Boolean a feature: is it in a minimal contrast? Also return whether all were decided."""
     setting = session.setting
-    if not literals.by_condition and setting.space.model.trees.size > 1:
+    search = ContrastSearch(breaking(row.stay), literals, setting.space.possible(row.point))
+    if not search.list_outright(session) and not literals.by_condition:
         causes = Blaming("minimal")(session, row)  # asks feature by feature, as contrasts can be very many
         return causes.values > 0, bool(((causes.values > 0) | (causes.upper == 0)).all())
-    search = ContrastSearch(breaking(row.stay), literals, setting.space.possible(row.point))
     seen, candidates, done = np.zeros(len(setting.names), bool), (setting.usage > 0) | setting.ruled, 0
-    while (candidates & ~seen).any() and search.advance(session):
-        for point in search.found[done:]:
-            seen[literals.sets.variable[literals.broken(point)]] = True
-        done = len(search.found)
+    while (candidates & ~seen).any() and (done < len(search.found) or search.advance(session)):
+        seen[literals.sets.variable[literals.broken(search.found[done])]] = True
+        done += 1
     return seen, search.complete or not (candidates & ~seen).any()

@@ -1,6 +1,6 @@
 """Sets of at most so many elements that meet every set of a family, which may grow as the search goes on.
 
-Depth-first: an element is kept in one branch and barred in the other. A set with one open element left forces
+Depth first: an element is kept in one branch and barred in the other. A set with one open element left forces
 it, and sets that share no open element each need their own. All sets are rows of bits.
 """
 
@@ -10,121 +10,132 @@ from typing import NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from constrained_xai.jit import inline, lean_kernel, step
 from constrained_xai.search.clock import Clock, out_of_time
+from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN
 
-EXHAUSTED, CANDIDATE, STOPPED = 0, 1, 2
+FIRST_ROOM = 256  # sets
+VOTING_SETS = 200  # the smallest so many choose the element to branch on
 
-ZERO, ONE = np.uint64(0), np.uint64(1)
+_ZERO, _ONE = np.uint64(0), np.uint64(1)
 _STATE = np.dtype([("n_sets", "i8"), ("frame", "i8"), ("most", "i8")], align=True)
 
 
 class Hitting(NamedTuple):
     """A search that can pause. A row of ``kept``, ``open`` and ``first`` is a node that is still to be searched."""
 
-    state: np.ndarray  # one record
+    state: np.ndarray  # one record; ``most`` may be lowered at any pause
     sets: np.ndarray  # those that a node has not met are the last ones, so a new set is unmet in all nodes
     kept: np.ndarray
     open: np.ndarray
     first: np.ndarray  # of the unmet sets
-    scores: np.ndarray
-    spare: np.ndarray  # a row of bits
-    sizes: np.ndarray
-    order: np.ndarray
-    counts: np.ndarray
+    sizes: np.ndarray  # the number of open elements in each set
+    by_size: np.ndarray
+    tally: np.ndarray  # a number for each size, or for each element
+    used: np.ndarray
 
     @classmethod
-    def over(cls, allowed: np.ndarray, most: int) -> Hitting:
-        """Start with no sets. ``allowed`` has a Boolean an element."""
-        bits, n_frames = packed(allowed), int(allowed.sum()) + 2
-        kept, opened = np.zeros((2, n_frames, len(bits)), np.uint64)
-        opened[0] = bits
-        state, sets = np.array([(0, 0, most)], _STATE), np.empty((256, len(bits)), np.uint64)
+    def over(cls, n_elements: int, most: int) -> Hitting:
+        """Start with no sets."""
+        n_words, n_frames = n_elements // 64 + 1, max(most, 0) + 2  # each frame keeps more than the one below
+        kept, opened = np.zeros((2, n_frames, n_words), np.uint64)
+        opened[0] = ~_ZERO
         return cls(
-            state,
-            sets,
+            np.array([(0, 0, most)], _STATE),
+            np.empty((FIRST_ROOM, n_words), np.uint64),
             kept,
             opened,
             np.zeros(n_frames, np.int64),
-            np.zeros(len(allowed)),
-            bits,
-            np.empty(256, np.int64),
-            np.empty(256, np.int64),
-            np.zeros(len(allowed) + 2, np.int64),
+            *np.empty((2, FIRST_ROOM), np.int64),
+            np.empty(n_elements + 2, np.int64),
+            np.empty(n_words, np.uint64),
         )
 
     def with_room(self) -> Hitting:
         """Return the same search, with room for another set."""
         if self.state["n_sets"][0] < len(self.sets):
             return self
-        return self._replace(
-            sets=np.concatenate([self.sets, self.sets]),
-            sizes=np.empty(2 * len(self.sets), np.int64),
-            order=np.empty(2 * len(self.sets), np.int64),
-        )
+        sizes, by_size = np.empty((2, 2 * len(self.sets)), np.int64)
+        return self._replace(sets=np.concatenate([self.sets, self.sets]), sizes=sizes, by_size=by_size)
 
-
-def packed(flags: np.ndarray) -> np.ndarray:
-    """Return Booleans as a row of bits."""
-    padded = np.zeros(len(flags) // 64 * 64 + 64, bool)
-    padded[: len(flags)] = flags
-    return np.packbits(padded, bitorder="little").view("<u8")
-
-
-@intrinsic
-def count_bits(_, word):  # type: ignore[no-untyped-def]
-    from numba import types
-
-    return types.int64(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
-
-
-@inline
-def has_bit(bits: np.ndarray, index: int) -> bool:
-    return bits[index >> 6] >> np.uint64(index & 63) & ONE != ZERO
-
-
-@lean_kernel
-def read_candidate(hitting: Hitting, kept: np.ndarray, opened: np.ndarray) -> None:
-    """Write out which elements the node in hand keeps, and which it could still keep."""
-    frame = hitting.state[0].frame
-    for index in range(len(kept)):
-        kept[index], opened[index] = has_bit(hitting.kept[frame], index), has_bit(hitting.open[frame], index)
+    def leave_node(self) -> None:
+        """Have done with the last candidate and its supersets."""
+        self.state["frame"] -= 1
 
 
 @lean_kernel
 def add_set(hitting: Hitting, outside: np.ndarray) -> bool:
-    """Add the set of all elements but these, which the node in hand must not meet. Return whether room is left."""
+    """Add the set of all elements but these, which the last candidate must not meet. Return whether room is left."""
     state = hitting.state[0]
     bits = hitting.sets[state.n_sets]
     for word in range(len(bits)):
-        bits[word] = ZERO
+        bits[word] = _ZERO
     for index in range(len(outside)):
         bits[index >> 6] |= np.uint64(not outside[index]) << np.uint64(index & 63)
     state.n_sets += 1
     return state.n_sets < len(hitting.sets)
 
 
+@lean_kernel
+def next_candidate(hitting: Hitting, clock: Clock, chosen: np.ndarray) -> int:
+    """Go on to a node that meets every set, write a Boolean an element, and return FOUND; or NONE or UNKNOWN."""
+    state = hitting.state[0]
+    while state.frame >= 0:
+        frame, stop = state.frame, state.n_sets
+        kept, opened = hitting.kept[frame], hitting.open[frame]
+        if out_of_time(clock, (stop - hitting.first[frame]) * len(kept) + len(chosen)):
+            return UNKNOWN
+        first, spare = _propagate(hitting, hitting.first[frame], stop, kept, opened), state.most
+        for bits in kept:
+            spare -= _count_bits(bits)
+        if first < 0 or spare < 0 or _count_disjoint(hitting, first, stop, opened) > spare:
+            state.frame -= 1
+            continue
+        hitting.first[frame] = first
+        if first == stop:
+            for index in range(len(chosen)):
+                chosen[index] = kept[index >> 6] >> np.uint64(index & 63) & _ONE != _ZERO
+            return FOUND
+        index = _busiest(hitting, min(stop - first, VOTING_SETS), opened)
+        bit = _ONE << np.uint64(index & 63)
+        opened[index >> 6] &= ~bit
+        for word in range(len(kept)):
+            hitting.kept[frame + 1, word], hitting.open[frame + 1, word] = kept[word], opened[word]
+        hitting.kept[frame + 1, index >> 6] |= bit
+        hitting.first[frame + 1] = first
+        state.frame += 1
+    return NONE
+
+
+@inline
+def _count_bits(bits: np.uint64) -> int:
+    count = 0
+    while bits:  # compiles to one instruction
+        bits &= bits - _ONE
+        count += 1
+    return count
+
+
 @step
-def _propagate(sets: np.ndarray, first: int, stop: int, kept: np.ndarray, opened: np.ndarray, sizes) -> int:
+def _propagate(hitting: Hitting, first: int, stop: int, kept: np.ndarray, opened: np.ndarray) -> int:
     """Keep the forced elements and move the sets that are met to the front. Return where the others begin, or -1."""
-    forced = True
+    sets, sizes, forced = hitting.sets, hitting.sizes, True
     while forced:
         forced = False
         for number in range(first, stop):
-            met, size = ZERO, 0
+            met, size = _ZERO, 0
             for word in range(len(kept)):
                 met |= sets[number, word] & kept[word]
-                size += count_bits(sets[number, word] & opened[word])
-            if met == ZERO and size == 0:
+                size += _count_bits(sets[number, word] & opened[word])
+            if met == _ZERO and size == 0:
                 return -1
-            if met == ZERO and size > 1:
+            if met == _ZERO and size > 1:
                 sizes[number] = size
                 continue
             for word in range(len(kept)):
                 own = sets[number, word]
-                if met == ZERO:
+                if met == _ZERO:
                     kept[word] |= own & opened[word]
                     opened[word] &= ~own
                     forced = True
@@ -135,24 +146,26 @@ def _propagate(sets: np.ndarray, first: int, stop: int, kept: np.ndarray, opened
 
 
 @step
-def _count_disjoint(sets, first, stop, opened, used, sizes, order, counts) -> int:
-    for size in range(len(counts)):
-        counts[size] = 0
+def _count_disjoint(hitting: Hitting, first: int, stop: int, opened: np.ndarray) -> int:
+    """Sort the unmet sets by size, and pick, smallest first, those that share no open element."""
+    sets, sizes, tally, used = hitting.sets, hitting.sizes, hitting.tally, hitting.used
+    for size in range(len(tally)):
+        tally[size] = 0
     for number in range(first, stop):
-        counts[sizes[number] + 1] += 1
-    for size in range(1, len(counts)):
-        counts[size] += counts[size - 1]
+        tally[sizes[number] + 1] += 1
+    for size in range(1, len(tally)):
+        tally[size] += tally[size - 1]
     for number in range(first, stop):
-        order[counts[sizes[number]]] = number
-        counts[sizes[number]] += 1
+        hitting.by_size[tally[sizes[number]]] = number
+        tally[sizes[number]] += 1
     for word in range(len(used)):
-        used[word] = ZERO
+        used[word] = _ZERO
     count = 0
-    for number in order[: stop - first]:
-        shared = ZERO
+    for number in hitting.by_size[: stop - first]:
+        shared = _ZERO
         for word in range(len(used)):
             shared |= sets[number, word] & used[word]
-        if shared == ZERO:
+        if shared == _ZERO:
             count += 1
             for word in range(len(used)):
                 used[word] |= sets[number, word] & opened[word]
@@ -160,53 +173,19 @@ def _count_disjoint(sets, first, stop, opened, used, sizes, order, counts) -> in
 
 
 @step
-def _busiest(sets, order, opened, sizes, scores) -> int:
-    for index in range(len(scores)):
-        scores[index] = 0.0
-    best = 0
-    for number in order:
-        weight = 1.0 / (1 << min(sizes[number], 60))
+def _busiest(hitting: Hitting, n_voters: int, opened: np.ndarray) -> int:
+    """Return the open element that is in most sets, where a set counts half for each further element."""
+    votes, smallest, best = hitting.tally, hitting.sizes[hitting.by_size[0]], 0
+    for index in range(len(votes)):
+        votes[index] = 0
+    for number in hitting.by_size[:n_voters]:
+        weight = 1 << max(0, 32 + smallest - hitting.sizes[number])
         for word in range(len(opened)):
-            bits = sets[number, word] & opened[word]
+            bits = hitting.sets[number, word] & opened[word]
             while bits:
-                scores[64 * word + np.int64(trailing_zeros(bits))] += weight
-                bits &= bits - ONE
-    for index in range(len(scores)):
-        if scores[index] > scores[best]:
+                votes[64 * word + np.int64(trailing_zeros(bits))] += weight
+                bits &= bits - _ONE
+    for index in range(len(votes)):
+        if votes[index] > votes[best]:
             best = index
     return best
-
-
-@lean_kernel
-def next_candidate(hitting: Hitting, clock: Clock) -> int:
-    """Go on, from the node in hand, to one that meets every set."""
-    state, sets = hitting.state[0], hitting.sets
-    while state.frame >= 0:
-        frame, stop = state.frame, state.n_sets
-        kept, opened = hitting.kept[frame], hitting.open[frame]
-        if out_of_time(clock, (stop - hitting.first[frame]) * len(kept) + len(hitting.scores)):
-            return STOPPED
-        first, spare = _propagate(sets, hitting.first[frame], stop, kept, opened, hitting.sizes), state.most
-        for word in kept:
-            spare -= count_bits(word)
-        if (
-            first < 0
-            or spare < 0
-            or _count_disjoint(
-                sets, first, stop, opened, hitting.spare, hitting.sizes, hitting.order, hitting.counts
-            )
-            > spare
-        ):
-            state.frame -= 1
-            continue
-        hitting.first[frame] = hitting.first[frame + 1] = first
-        if first == stop:
-            return CANDIDATE
-        index = _busiest(sets, hitting.order[: min(stop - first, 200)], opened, hitting.sizes, hitting.scores)
-        bit = ONE << np.uint64(index & 63)
-        opened[index >> 6] &= ~bit
-        for word in range(len(kept)):
-            hitting.kept[frame + 1, word], hitting.open[frame + 1, word] = kept[word], opened[word]
-        hitting.kept[frame + 1, index >> 6] |= bit
-        state.frame += 1
-    return EXHAUSTED

@@ -1,34 +1,53 @@
 """Reasons of least size: the smallest sets of literals that meet every contrast.
 
-One search for hitting sets runs from start to end. Each candidate that it reaches is put to the oracle, which
-either proves it sufficient or gives a rival point. That shrinks to a contrast, which the search learns.
+One search for hitting sets runs from start to end. Each candidate that it reaches is either sufficient, or
+leaves room for a rival point, whose contrast the search learns. Most rival points come from ``guessing``,
+and are only confirmed by the oracle.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from constrained_xai.explanations.abductive import Sufficient, deletion_order, shrink_reason
-from constrained_xai.explanations.hitting import (
-    CANDIDATE,
-    EXHAUSTED,
-    Hitting,
-    add_set,
-    next_candidate,
-    read_candidate,
-)
-from constrained_xai.explanations.literals import Literals, _broken, _tally, count_literal
+from constrained_xai.explanations.guessing import Guesser, guess_rival, remember
+from constrained_xai.explanations.hitting import Hitting, add_set, next_candidate
+from constrained_xai.explanations.literals import Literals, count_literal
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status
+from constrained_xai.explanations.strength import stronger_literals
 from constrained_xai.jit import lean_kernel
+from constrained_xai.model.sets import contains
 from constrained_xai.search.goals import breaking
-from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, Oracle, find, run
+from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, EnsembleOracle, Oracle, find, run
 
-SHRINKING_NODES = 50
-_FULL = 3
-STATS = []
+SHRINKING_NODES = 50  # for restoring one literal of a contrast, which need not be minimal to be of use
+_FULL = -1  # an outcome: there is no room for another contrast
+
+
+def least_reason(session: Session, row: Row, literals: Literals) -> Sufficient:
+    """Return a reason of least size, or as ``partial`` the shortest so far."""
+    if not literals.by_condition:
+        return _Checker(session, row, literals).least()
+    # Swapping a literal for one that implies it keeps a reason sufficient, so the strongest ones reach the least size.
+    whole = _Checker(session, row, literals)
+    leader = stronger_literals(literals, whole.possible, whole.order)
+    strongest = np.flatnonzero(leader == np.arange(literals.size))
+    tight = _Checker(session, row, literals._replace(sets=literals.sets.take(strongest))).least()
+    tight = tight._replace(kept=strongest[tight.kept])
+    if tight.status != Status.PROVED:
+        return tight
+    kept = literals.chosen(tight.kept)
+    for index in tight.kept:  # then weaken each as far as it goes
+        kept[index] = False
+        rest, implied = literals.box(whole.possible, kept), whole.order[leader[whole.order] == index]
+        weaker = shrink_reason(whole.oracle, literals, rest, implied).kept
+        kept[weaker[0] if len(weaker) == 1 else index] = True
+    general = whole.shrunk(kept)
+    return general if general.status == Status.PROVED else tight
 
 
 @dataclass(eq=False)
@@ -43,110 +62,131 @@ class LeastReasonSearch:
 
     def advance(self, session: Session) -> bool:
         """Add to ``found``. False means that there is no more: either ``complete``, or out of time."""
-        asker = _Asker(session, self.row, self.literals)
         if not self.found:
-            if (reason := asker.least()).status == Status.PROVED:
+            if (reason := least_reason(session, self.row, self.literals)).status == Status.PROVED:
                 self.found.append(reason)
             return bool(self.found)
-        if self._hitting is None:
-            self._hitting = Hitting.over(np.ones(self.literals.size, bool), len(self.found[0].kept))
+        checker, first = _Checker(session, self.row, self.literals), self.found[0].kept
+        hitting = self._hitting or Hitting.over(self.literals.size, len(first))
         while True:
-            self._hitting, outcome, kept = asker.next_sufficient(self._hitting)
-            if outcome != FOUND:
+            hitting = self._hitting = hitting.with_room()
+            outcome = checker.check(hitting)
+            if outcome == _FULL:
+                continue
+            if outcome != FOUND or (reason := checker.shrunk(checker.kept)).status != Status.PROVED:
                 self.complete = outcome == NONE
                 return False
-            if (reason := asker.shrunk(kept)).status != Status.PROVED:
-                return False
-            self._hitting.state["frame"] -= 1
-            if set(reason.kept.tolist()) != set(self.found[0].kept.tolist()):
+            hitting.leave_node()
+            if not checker.kept[first].all():
                 self.found.append(reason)
                 return True
 
 
-def least_reason(session: Session, row: Row, literals: Literals) -> Sufficient:
-    return _Asker(session, row, literals).least()
+class _Work(NamedTuple):
+    possible: np.ndarray
+    order: np.ndarray
+    costs: np.ndarray
+    kept: np.ndarray  # a Boolean a literal
+    barred: np.ndarray  # how many kept literals each cell breaks
+    box: np.ndarray
+    single: np.ndarray  # the box of the guess alone
+    point: np.ndarray
 
 
-class _Asker:
+class _Checker:
+    """Puts sets of one row's literals to the oracle."""
+
     def __init__(self, session: Session, row: Row, literals: Literals) -> None:
-        self.oracle, self.literals = session.oracle(breaking(row.stay)), literals
-        self.possible = session.setting.space.possible(row.point)
-        self.order = deletion_order(session.setting, literals)
+        setting, question = session.setting, breaking(row.stay)
+        self.oracle, self.literals = session.oracle(question), literals
+        self.possible, self.order = setting.space.possible(row.point), deletion_order(setting, literals)
+        self.kept, costs = np.empty(literals.size, bool), literals.costs()
+        scratch = *np.empty((2, len(costs)), bool), np.empty_like(row.point)
+        self._work = _Work(self.possible, self.order, costs, self.kept, np.empty_like(costs), *scratch)
+        on_trees = isinstance(self.oracle, EnsembleOracle)
+        self._guesser = Guesser.of(setting.space, question, row.point) if on_trees else None
 
     def shrunk(self, kept: np.ndarray) -> Sufficient:
         return shrink_reason(self.oracle, self.literals, self.possible, self.order[kept[self.order]])
 
-    def least(self) -> Sufficient:
-        everything = np.ones(self.literals.size, bool)
-        best = self.shrunk(everything)
-        hitting, outcome = Hitting.over(everything, 0), FOUND
-        STATS.clear()
-        while outcome == FOUND and best.status == Status.PROVED:
-            hitting.state["most"] = len(best.kept) - 1
-            STATS.append((len(best.kept), int(hitting.state["n_sets"][0])))
-            hitting, outcome, kept = self.next_sufficient(hitting)
-            if outcome == FOUND:
-                best = self.shrunk(kept)
-        STATS.append(hitting)
-        return best if outcome == NONE else best._replace(status=Status.PARTIAL)
+    def check(self, hitting: Hitting) -> int:
+        """Go on to a sufficient set, which FOUND leaves in ``kept``."""
+        return run(_check_candidates, self.oracle, self.literals, hitting, self._guesser, self._work)
 
-    def next_sufficient(self, hitting: Hitting) -> tuple[Hitting, int, np.ndarray]:
-        literals, outcome = self.literals, _FULL
-        flags, points = np.empty((3, literals.size), bool), np.empty((1, len(literals.point)), np.int32)
-        scratch = np.zeros(len(self.possible)), np.empty_like(self.possible), points[0]
-        while outcome == _FULL:
+    def least(self) -> Sufficient:
+        best = shrink_reason(self.oracle, self.literals, self.possible, self.order)
+        hitting = Hitting.over(self.literals.size, len(best.kept) - 1)
+        outcome = FOUND if best.status == Status.PROVED else UNKNOWN
+        while outcome in (FOUND, _FULL):
             hitting = hitting.with_room()
-            outcome = run(
-                _check_candidates,
-                self.oracle,
-                literals,
-                self.possible,
-                self.order,
-                hitting,
-                *flags,
-                *scratch,
-                SHRINKING_NODES,
-            )
-        return hitting, outcome, flags[0]
+            if (outcome := self.check(hitting)) == FOUND:
+                if (shorter := self.shrunk(self.kept)).status != Status.PROVED:
+                    break
+                best, hitting.state["most"] = shorter, len(shorter.kept) - 1
+        return best if outcome == NONE else best._replace(status=Status.PARTIAL)
 
 
 @lean_kernel
-def _fill_box(
-    literals: Literals, possible: np.ndarray, kept: np.ndarray, barred: np.ndarray, box: np.ndarray
-) -> None:
-    for cell in range(len(box)):
-        barred[cell] = 0
-    _tally(literals, kept, barred)
-    for cell in range(len(box)):
-        box[cell] = possible[cell] and barred[cell] == 0
+def _fill_box(literals: Literals, work: _Work) -> None:
+    for cell in range(len(work.box)):
+        work.barred[cell] = 0
+    for index in range(len(work.kept)):
+        if work.kept[index]:
+            count_literal(literals, index, 1.0, work.barred)
+    for cell in range(len(work.box)):
+        work.box[cell] = work.possible[cell] and work.barred[cell] == 0
+
+
+@lean_kernel
+def _keep_unbroken(literals: Literals, work: _Work) -> None:
+    for index in range(len(work.kept)):
+        variable = literals.sets.variable[index]
+        own = contains(literals.sets, index, literals.point[variable])
+        work.kept[index] = contains(literals.sets, index, work.point[variable]) == own
+
+
+@lean_kernel
+def _guess(literals: Literals, guesser: Guesser, work: _Work) -> bool:
+    """Guess a rival point in the box. The rules' auxiliaries are left to the oracle."""
+    if not guess_rival(guesser, literals.point, work.box, work.costs, work.point):
+        return False
+    for cell in range(len(work.single)):
+        work.single[cell] = cell >= literals.offsets[guesser.n_features]
+    for feature in range(guesser.n_features):
+        work.single[literals.offsets[feature] + work.point[feature]] = True
+    return True
 
 
 @lean_kernel
 def _check_candidates(
-    oracle, literals, possible, order, hitting, kept, opened, broken, barred, box, point, nodes
+    oracle: Oracle, literals: Literals, hitting: Hitting, guesser: Guesser | None, work: _Work
 ) -> int:
+    own, point, kept = literals.point, work.point, work.kept
     while True:
-        outcome = next_candidate(hitting, oracle.clock)
-        if outcome != CANDIDATE:
-            return NONE if outcome == EXHAUSTED else UNKNOWN
-        read_candidate(hitting, kept, opened)
-        _fill_box(literals, possible, kept, barred, box)
-        outcome = find(oracle, box, literals.point, point)
+        outcome = next_candidate(hitting, oracle.clock, kept)
         if outcome != FOUND:
-            return FOUND if outcome == NONE else UNKNOWN
-        _broken(literals, point, broken)
-        for index in range(len(kept)):
-            kept[index] = not broken[index]
-        for first in (True, False):
-            for index in order:
-                if not kept[index] and opened[index] == first:
-                    kept[index] = True
-                    _fill_box(literals, possible, kept, barred, box)
-                    if find(oracle, box, literals.point, point, nodes) == FOUND:
-                        _broken(literals, point, broken)
-                        for other in range(len(kept)):
-                            kept[other] = not broken[other]
-                    else:
-                        kept[index] = False
+            return outcome
+        _fill_box(literals, work)
+        guessed = False
+        for searched in (False, True):  # a point from the oracle is a new start for guessing
+            if guesser is not None and _guess(literals, guesser, work):
+                guessed = find(oracle, work.single, own, point) == FOUND
+            if guessed:
+                _keep_unbroken(literals, work)
+            if guessed or searched:
+                break
+            outcome = find(oracle, work.box, own, point)
+            if outcome != FOUND:
+                return FOUND if outcome == NONE else UNKNOWN
+            _keep_unbroken(literals, work)
+            if guesser is not None:
+                remember(guesser, own, work.box, point)
+        for index in work.order:
+            if not guessed and not kept[index]:
+                kept[index] = True
+                _fill_box(literals, work)
+                kept[index] = False
+                if find(oracle, work.box, own, point, SHRINKING_NODES) == FOUND:
+                    _keep_unbroken(literals, work)
         if not add_set(hitting, kept):
             return _FULL
