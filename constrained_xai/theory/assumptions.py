@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,14 +43,22 @@ class Assumptions:
         if key not in self._spaces:
             model = deployment.model(layout)
             theory = theory_in_force(
-                [str(name) for name in names], model.axes, deployment.data, self._declared
-            )
+                [str(name) for name in names],
+                model.axes,
+                deployment.data,
+                self._declared,
+                deployment.source.kinds,
+            ).with_limits(self._declared.compiled)
             self._spaces.setdefault(key, Space.build(model, names, theory))
         return self._spaces[key]
 
 
 def theory_in_force(
-    names: Sequence[str], axes: Sequence[Axis | None], data: Table | None, declared: Theory
+    names: Sequence[str],
+    axes: Sequence[Axis | None],
+    data: Table | None,
+    declared: Theory,
+    kinds: Mapping[int, Any] | None = None,
 ) -> Theory:
     """Infer a type for each column and find the dummies, then let the declared theory add and override."""
     groups = declared.groups_over(names)
@@ -71,6 +79,9 @@ def theory_in_force(
     grouped.update(column for group in groups.values() for column in group.columns)
 
     types = dict(zip(names, infer_types(data, axes), strict=True))
+    for position, kind in (kinds or {}).items():  # the model's own word
+        gaps_seen = types[names[position]].missing
+        types[names[position]] = replace(kind, missing=gaps_seen) if kind.missing is None else kind
     owner = {column: name for name, group in groups.items() for column in group.columns}
     groups = Theory.unchecked(declared.features, one_hot=groups).groups_over(names)
     features: dict[str, FeatureType] = {}

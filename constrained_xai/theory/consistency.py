@@ -15,7 +15,7 @@ from constrained_xai.theory.theory import Theory
 from constrained_xai.theory.types import Categorical, FeatureType, Leveled, Real, is_number
 
 
-def check(theory: Theory) -> None:
+def check(theory: Theory) -> Space | None:
     """Build the space of a model that tells nothing apart, with the loosest type for each undeclared name.
 
     What needs a type that only the data can give, such as an order of levels, is left to the explainer.
@@ -42,7 +42,8 @@ def check(theory: Theory) -> None:
         leveled = {name for name, kind in types.items() if isinstance(kind, Leveled)}.difference(dummies)
         axes = tuple(LevelAxis.uncut() if name in leveled else NumberAxis.uncut() for name in names)
         no_trees: Any = None
-        Space.build(Model(axes, from_masks([]), no_trees, no_trees, ()), names, relaxed)
+        return Space.build(Model(axes, from_masks([]), no_trees, no_trees, ()), names, relaxed)
+    return None
 
 
 def _loosest(tests: Sequence[Atom]) -> FeatureType | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from constrained_xai.circuits.limits import MAX_SIZE, TIME_LIMIT, Limits
 from constrained_xai.errors import TheoryError, suggestion
 from constrained_xai.theory import display
 from constrained_xai.theory.arguments import check_groups, checked_parts
@@ -58,6 +60,7 @@ class Theory:
     ties: tuple[Tie, ...]
     find_one_hot: bool
     suggestions: Mapping[str, OneHot]  # groups that the data allows but does not show; they are not assumed
+    compiled: Limits | None = None  # set by `compile`; a theory made from this one is not compiled
 
     def __init__(
         self,
@@ -169,6 +172,27 @@ class Theory:
         from constrained_xai.theory.violations import violations
 
         return violations(self, X, feature_names)
+
+    def compile(self, *, time_limit: float | None = TIME_LIMIT, max_size: int = MAX_SIZE) -> Theory:
+        """Return the same theory, made tractable for single trees by compiling its rules to a circuit.
+
+        Past ``time_limit`` seconds or ``max_size`` gates it raises `TheoryError`.
+
+        Examples
+        --------
+        >>> theory = Theory(rules=["a or b or c", "not (a and b and c)"])
+        >>> theory.compile() == theory
+        True
+        """
+        from constrained_xai.theory.compilation import compile_theory
+
+        return compile_theory(self, Limits(time_limit, max_size))
+
+    def with_limits(self, limits: Limits | None) -> Theory:
+        """Return the theory, marked as compiled within these limits."""
+        marked = copy.copy(self)
+        vars(marked)["compiled"] = limits
+        return marked
 
     def to_frame(self) -> pd.DataFrame:
         """Return a line for each assumption: its ``kind``, ``feature``, ``assumption``, ``source`` and ``support``."""
