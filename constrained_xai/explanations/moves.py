@@ -90,7 +90,7 @@ class Moves:
         space, frozen = setting.space, [names.any(name) for name in actions.immutable]
         if actions.mutable is not None:
             free = {names.any(name).feature for name in actions.mutable}
-            frozen += [own for own in space._members.members if own.feature not in free]
+            frozen += [own for own in space.members if own.feature not in free]
         variable = np.repeat(np.arange(len(space.sizes)), space.sizes)
         weights = (np.arange(len(space.sizes)) < len(space.features)).astype(float)
         for name, weight in actions.weights.items():
@@ -153,7 +153,7 @@ class _Names:
     """Finds the column or group that an option names."""
 
     def __init__(self, space: Space) -> None:
-        members = space._members.members
+        members = space.members
         self._whole = {str(member.own.name): member for member in members}
         self._any = {str(space.names[column]): own for own in members for column in own.own.columns}
         self._any |= self._whole
@@ -189,7 +189,7 @@ def _open_cells(setting: Setting, tests: list[Atom]) -> np.ndarray:
         cells = setting.cells(space.feature_of(test.name))
         listed = np.zeros_like(box[cells])
         for level in test.values:
-            own = space._members.select(Atom(test.name, "in", (level,)))[1] & ordinary[cells]
+            own = space.select(Atom(test.name, "in", (level,)))[1] & ordinary[cells]
             if not own.any():
                 raise TheoryError(f"{test.name!r} cannot be {level!r} under the model and the theory.")
             listed |= own
@@ -213,7 +213,7 @@ def _rulers(
     rulers = {names.ordered(name, "scales"): scale for name, scale in actions.scales.items()}
     least, greatest, scales = np.full((3, setting.space.offsets[-1]), np.nan)
     measured = set()
-    for member in (*rulers, *setting.space._members.members):
+    for member in (*rulers, *setting.space.members):
         if member.own.n_ordered and member.feature not in measured:
             measured.add(member.feature)
             cells = setting.cells(member.feature)

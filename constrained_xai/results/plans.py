@@ -98,6 +98,9 @@ class Plan(Contrast):
     def _caveat(self) -> str:
         return CAVEATS.get(self.status, "")
 
+    def _footnotes(self) -> list[str]:
+        return _hints([self]) + super()._footnotes()
+
 
 class Plans(Result, Sequence[Plan]):
     """One row's plans, cheapest first. None changes all the features that an earlier one does.
@@ -165,6 +168,9 @@ class Plans(Result, Sequence[Plan]):
             return "time ran out: the plans work, but there may be more, or a cheaper one than the last"
         return CAVEATS.get(self.status, "")
 
+    def _footnotes(self) -> list[str]:
+        return _hints(self) + super()._footnotes()
+
 
 class PlansByRow(Batch[Plans]):
     """``Plans`` for each row."""
@@ -175,6 +181,19 @@ class PlansByRow(Batch[Plans]):
             return super().to_frame()
         frame = pd.concat([plans.to_frame() for plans in self])
         return frame.set_axis(self.index.repeat([max(1, len(plans)) for plans in self]))
+
+
+def _hints(plans: Sequence[Plan]) -> list[str]:
+    """Point out a whole number that moves by a hair, as 40 to 39.999: its column may be a count."""
+    names = {
+        str(name): None
+        for plan in plans
+        for name, (old, new) in plan.changes.items()
+        if isinstance(old, float) and isinstance(new, float) and old.is_integer() and abs(new - old) < 0.5
+    }
+    return [
+        f"Hint: if only whole numbers occur in {', '.join(names)}, declare Integer() in the theory."
+    ] * bool(names)
 
 
 def _at_most(feature: Any, value: float) -> float:
