@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,14 +10,15 @@ import pandas as pd
 from constrained_xai.explanations.cheapest import Cheapest
 from constrained_xai.explanations.contrastive import Change, describe_change
 from constrained_xai.explanations.literals import Literals
+from constrained_xai.explanations.running import Answers
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status
-from constrained_xai.explanations.subject import Subject
 from constrained_xai.results.base import Batch, shown
 from constrained_xai.results.contrast import Contrast
 from constrained_xai.search.clock import Clock
 from constrained_xai.search.goals import ANYTHING, breaking
 from constrained_xai.verdicts.pinning import is_pinned
+from constrained_xai.verdicts.verdict import typed
 
 COLUMNS = ["status", "prediction", "becomes", "change", "changes", "pinned", "message"]
 
@@ -45,22 +44,23 @@ class Flipping:
         return Change(search.status)
 
 
-def affected(
-    subject: Subject, features: Sequence[Hashable], X: Any, everyone: bool, time_limit: float | None
-) -> pd.DataFrame:
-    """See ``Flips.affected``."""
-    numbers = tuple(map(subject.setting(subject.deployment.layout).feature_number, features))
-    answers, _ = subject.answer(X, Flipping(numbers), time_limit, "flips")
+def tabulate(answers: Answers, numbers: tuple[int, ...], everyone: bool) -> pd.DataFrame:
+    """Return the frame of ``Flips.affected``, given the numbers of its features."""
     contrasts, setting = Batch(answers, Contrast), answers.setting
-    rows = [row for row, own in enumerate(answers.found) if everyone or getattr(own, "counterfactuals", ())]
+    rows = [
+        row for row, own in enumerate(answers.found) if everyone or getattr(own, "point", None) is not None
+    ]
     oracle = Session(setting, Clock.create()).oracle(ANYTHING) if setting.ruled[list(numbers)].any() else None
-    records = []
+    records, features = [], dict(zip(setting.names, setting.space.features, strict=True))
     for row in rows:
         own = contrasts[row]
-        words = "; ".join(f"{name}: {shown(old)} -> {shown(new)}" for name, (old, new) in own.changes.items())
+        changes = {
+            name: tuple(typed(features[name], value) for value in pair) for name, pair in own.changes.items()
+        }
+        words = "; ".join(f"{name}: {shown(old)} -> {shown(new)}" for name, (old, new) in changes.items())
         pinned = own.status != Status.INVALID and oracle is not None
         pinned = pinned and is_pinned(setting.space, oracle, numbers, answers.points[row])  # type: ignore[arg-type]
         message = "" if own.status == Status.IMPOSSIBLE else own.message
-        records.append((str(own.status), own.original, own.prediction, words, own.changes, pinned, message))
+        records.append((str(own.status), own.original, own.prediction, words, changes, pinned, message))
     frame = pd.DataFrame(records, index=answers.table.index[rows], columns=COLUMNS, dtype=object)
     return frame.infer_objects().astype({"pinned": bool})

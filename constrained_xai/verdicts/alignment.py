@@ -94,6 +94,14 @@ class Alignment:
             ),
         )
 
+    def unrounded(self) -> Alignment:
+        """Return the same two models with their leaves added up in float64."""
+        one, other = (
+            replace(side, model=replace(side.model, arithmetic=side.model.arithmetic._replace(float32=False)))
+            for side in self.sides
+        )
+        return Alignment(self.space, (one, other))
+
     def scores(self, points: np.ndarray) -> list[np.ndarray]:
         """Return each model's scores, as its framework rounds them."""
         return [side.model.scores(points, self.space.splits) for side in self.sides]

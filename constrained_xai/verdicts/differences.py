@@ -24,7 +24,7 @@ from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict
 
 RANDOM_ROWS = 2_000  # tried before any search, which would be slow to tell unrelated models apart
 DECISION_NODES = 2_000  # ruling out all ties is a subset-sum problem, so the search for one is kept short
-DECISION_SECONDS = 2.0  # the same for many classes, where each pair has its own search
+DECISION_SECONDS = 1.0  # the same for many classes, where each pair has its own search
 
 
 def samples(hunt: Hunt) -> list[np.ndarray]:

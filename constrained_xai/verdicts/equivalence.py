@@ -101,7 +101,7 @@ def equivalent(
     if found.point is None:
         message = "This holds on every possible row that both accept, with leaves added up exactly."
         if rounding is not None:
-            message += f" The rounding of those sums adds at most {rounding:.1g}."
+            message += f" The rounding of those sums adds at most {rounding:.2g}."
         return verdict(holds=True, message=message)
 
     table = hunt.realise(found.point)
@@ -109,8 +109,11 @@ def equivalent(
     column = len(one) - 1 if len(one) <= 2 else int(np.abs(one - two).argmax())
     what = f"For class {shown(np.asarray(ours.head.classes)[column])}, this" if len(one) > 1 else "This"
     message = "{} model gives {} and the other {}.".format(what, *told_apart(one[column], two[column]))
-    if rounding is not None and np.abs(one - two).max() <= rounding:
-        message += f" Rounding alone may explain that: it can add up to {rounding:.1g}."
+    if (
+        rounding is not None
+        and both.unrounded().distances(found.point[None])[0] < np.abs(one - two).max() / 2
+    ):
+        message += f" That is mostly the rounding of their sums, which adds at most {rounding:.2g}."
     return verdict(
         holds=False,
         message=message + hunt.oddities(found.point),

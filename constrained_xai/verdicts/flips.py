@@ -10,20 +10,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from constrained_xai.circuits.form import CircuitModel
 from constrained_xai.errors import InputError
-from constrained_xai.explanations.setting import Setting
+from constrained_xai.explanations.setting import Session, Setting
 from constrained_xai.explanations.subject import Subject
 from constrained_xai.results.base import shown
-from constrained_xai.search.goals import Question, parting, wins
-from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN
-from constrained_xai.search.solvers import Solver
-from constrained_xai.verdicts.affected import affected
+from constrained_xai.search.goals import breaking, parting, wins
+from constrained_xai.search.oracle import FOUND, UNKNOWN, find
+from constrained_xai.verdicts.affected import Flipping, tabulate
 from constrained_xai.verdicts.gaps import Gap
-from constrained_xai.verdicts.hunt import FIRST_NODES, Finding, Hunt, Test, replay
+from constrained_xai.verdicts.hunt import FIRST_NODES, GROWTH, Finding, Hunt, replay
 from constrained_xai.verdicts.margins import Margin
-from constrained_xai.verdicts.paths import Narrowing, forks
+from constrained_xai.verdicts.paths import forks
 from constrained_xai.verdicts.pinning import Pinning, in_words
 from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced, told_apart
+
+WHOLE_NODES, FORK_NODES = 20_000, 16  # in the first round; either way of searching can be far the quicker
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -50,7 +52,9 @@ class Flips(Verdict):
         ``message``. With ``everyone=True`` the other rows are there too, as ``impossible``, ``invalid`` or
         ``unknown``. As in a row's explanations, a value goes missing only in a column that has gaps.
         """
-        return affected(self._subject, self.features, X, everyone, time_limit)
+        setting = self._subject.setting(self._subject.deployment.layout)
+        query = Flipping(tuple(map(setting.feature_number, self.features)))
+        return tabulate(self._subject.answer(X, query, time_limit, "flips")[0], query.features, everyone)
 
 
 def can_flip(subject: Subject, features: Sequence[Hashable], time_limit: float | None = None) -> Flips:
@@ -82,7 +86,7 @@ def can_flip(subject: Subject, features: Sequence[Hashable], time_limit: float |
     if pinning.vacuous:
         return verdict(holds=False, message=note.strip(), vacuous=True)
 
-    found = (
+    found = _from_real_row(hunt, setting) or (
         _decisions_part(hunt, setting) if tolerance is None else _predictions_part(hunt, setting, tolerance)
     )
     if found.outcome == UNKNOWN:
@@ -122,13 +126,20 @@ def _decisions_part(hunt: Hunt, setting: Setting) -> Finding:
         return len(set(setting.head.decide(setting.scores(hunt.rows(point))))) == 2
 
     def search(own: Hunt) -> Finding:
-        found = replace(own, effort=FIRST_NODES).search(setting.solver, question, shows)
-        if found.outcome != UNKNOWN:
-            return found
-        # Rows that reach the same leaves cannot part, but bounds on their sums do not show it.
-        return own.search(setting.solver, question, shows, list(forks(own.problem)))
+        if isinstance(setting.space.model, CircuitModel):
+            return own.search(setting.solver, question, shows)
+        scale = 1
+        while True:
+            whole = replace(own, effort=min(scale * WHOLE_NODES, own.effort))
+            if (found := whole.search(setting.solver, question, shows)).outcome == UNKNOWN:
+                # Rows that reach the same leaves cannot part, but bounds on their sums do not show it.
+                by_fork = replace(own, effort=min(scale * FORK_NODES, own.effort))
+                found = by_fork.search(setting.solver, question, shows, list(forks(own.problem)))
+            if found.outcome != UNKNOWN or whole.effort == own.effort or not own.clock.remaining():
+                return found
+            scale *= GROWTH
 
-    return _from_real_row(hunt, setting.solver, question, shows) or hunt.ordinary_first(search)
+    return hunt.ordinary_first(search)
 
 
 def _predictions_part(hunt: Hunt, setting: Setting, tolerance: float) -> Finding:
@@ -138,27 +149,18 @@ def _predictions_part(hunt: Hunt, setting: Setting, tolerance: float) -> Finding
     def shows(point: np.ndarray) -> bool:
         return bool(np.ptp(setting.head.predict(setting.scores(hunt.rows(point))).astype(float)) > tolerance)
 
-    if not (question := gap.question()):
-        return Finding(NONE)
-    return _from_real_row(hunt, gap.solver, question, shows) or hunt.ordinary_first(
-        lambda own: gap.search(own, shows)
-    )
+    return hunt.ordinary_first(lambda own: gap.search(own, shows))
 
 
-def _from_real_row(hunt: Hunt, solver: Solver, question: Question, shows: Test) -> Finding | None:
-    """Look for a witness whose first row is a real one."""
-    problem = hunt.problem
-
-    def either_row(anchor: np.ndarray) -> list[Narrowing]:
-        own = {twin: np.arange(problem.space.sizes[twin]) == anchor[twin] for twin in problem.twins}
-        return [[(alias[twin], mask) for twin, mask in own.items()] for alias in problem.alias]
-
-    for point in filter(shows, hunt.around_real_rows(hunt.oracle(solver, question), either_row)):
-        if (
-            not (hunt.anchors[:, : len(hunt.space.features)] == point[: len(hunt.space.features)])
-            .all(axis=1)
-            .any()
-        ):
-            point[problem.alias] = problem.rows(point)[::-1]
-        return Finding(FOUND, point)
+def _from_real_row(hunt: Hunt, setting: Setting) -> Finding | None:
+    """Look for a witness whose first row is a real one. That takes a search for one row only."""
+    session = Session(setting, hunt.clock)
+    stays = setting.stays(setting.scores(hunt.anchors)) if len(hunt.anchors) else []
+    for row, box in hunt.real_rows():
+        anchor, other = hunt.anchors[row], hunt.anchors[row].copy()
+        if hunt.is_ordinary(point := hunt.problem.extend_point(anchor)):
+            oracle = session.oracle(breaking(stays[row]))
+            if find(oracle, box[: setting.space.offsets[-1]], anchor, other, FIRST_NODES) == FOUND:
+                point[hunt.problem.alias[1]] = other
+                return Finding(FOUND, point)
     return None

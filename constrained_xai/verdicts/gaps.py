@@ -59,16 +59,13 @@ class Gap:
             low, high = ranges.pop()
             if not (question := self.question(low, high)):
                 continue
-            cut = partial(self._cut, low)
-            found = hunt.search(
-                self.solver, question, shows, narrowings, lambda point, cut=cut: cut(point) < np.inf
-            )  # type: ignore[misc]
+            found = hunt.search(self.solver, question, shows, narrowings, partial(self._can_cut, low))
             if found.point is None:
                 outcome = UNKNOWN if found.outcome == UNKNOWN else outcome
             elif shows(found.point):
                 return found
             else:
-                middle = cut(found.point)
+                middle = self._cut(low, found.point)
                 parts = [(low, middle), (middle, high)]
                 ranges += sorted(parts, key=lambda part: -self._gap(*part))  # the likelier is next
         return Finding(outcome)
@@ -85,6 +82,9 @@ class Gap:
         if np.isinf(self._first.output(steepest)[0]):
             return 0.0
         return float(np.clip(self._needed(steepest) - steepest, 0, abs(self._second.reach[1] - low) + 1))
+
+    def _can_cut(self, low: float, point: np.ndarray) -> bool:
+        return self._cut(low, point) < np.inf
 
     def _cut(self, low: float, point: np.ndarray) -> float:
         """Return where to cut a range so that neither part admits a point, or infinity if no cut does."""

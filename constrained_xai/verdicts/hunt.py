@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from constrained_xai.search.solvers import Solver
 from constrained_xai.theory.clauses import Clauses
 from constrained_xai.theory.space import Space
 from constrained_xai.verdicts.paths import Narrowing, same_leaves
+from constrained_xai.verdicts.verdict import typed
 
 REAL_ROWS = 1_000  # of the data, spread evenly, that are tried before any other row
 FIRST_NODES, GROWTH = 500, 8  # boxes take turns, so that a hard one cannot hide an easy witness
@@ -71,7 +73,7 @@ class Hunt:
     def space(self) -> Space:
         return self.problem.space
 
-    @property
+    @cached_property
     def ordinary(self) -> np.ndarray:
         """The cells of the box that are neither missing nor unseen, nor slivers beside a rule's constant."""
         return self.box & self.problem.extend_box(self.space.usual & ~self.space.missing & ~self.space.unseen)
@@ -97,25 +99,18 @@ class Hunt:
         again = search(replace(self, box=self.ordinary, effort=min(self.effort, ORDINARY_NODES)))
         return found if again.point is None else again
 
-    def around_real_rows(
-        self, oracle: Oracle, narrowings: Callable[[np.ndarray], Sequence[Narrowing]]
-    ) -> Iterator[np.ndarray]:
-        """Yield the ordinary points that are a real row in all but the twins, within that row's narrowings."""
+    def real_rows(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield the positions of anchors, each with the box of ordinary points that are it in all but the twins."""
         offsets, ordinary = self.problem.offsets, self.ordinary
         shared = np.setdiff1d(np.arange(len(self.space.features)), self.problem.twins)
         free = ordinary & ~np.isin(np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)), shared)
-        for anchor in self.anchors:
+        for row, anchor in enumerate(self.anchors):
             if not self.clock.remaining():
                 return
             if ordinary[cells := offsets[shared] + anchor[shared]].all():
-                box, near = free.copy(), self.problem.extend_point(anchor)
+                box = free.copy()
                 box[cells] = True
-                for narrowing in narrowings(anchor):
-                    if (
-                        find(oracle, self.narrowed(narrowing, box), near, point := near.copy(), FIRST_NODES)
-                        == FOUND
-                    ):
-                        yield point
+                yield row, box
 
     def search(
         self,
@@ -168,7 +163,10 @@ class Hunt:
 
     def describe(self, table: Table) -> dict[str, Any]:
         """Return the fields of a verdict that hold its witness."""
-        values = {feature.name: feature.values(table).tolist() for feature in self.space.features}
+        values = {
+            feature.name: [typed(feature, value) for value in feature.values(table).tolist()]
+            for feature in self.space.features
+        }
         rows = tuple({name: own[row] for name, own in values.items()} for row in range(len(table)))
         return {"witness": table.native, "witness_values": rows}
 

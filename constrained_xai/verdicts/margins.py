@@ -110,13 +110,7 @@ class Margin:
         """Are the two outputs the same function of their margins?"""
         if self.curve or other.curve:
             return self.curve is other.curve
-        one, two = (
-            pickle.dumps(
-                (own.head.link, own.column, own.direction[own.head.scores].tolist(), own.model.dtype)
-            )  # type: ignore[union-attr, index]
-            for own in (self, other)
-        )
-        return one == two
+        return self._pickled_link() == other._pickled_link()
 
     def output(self, margins: np.ndarray | float) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -167,6 +161,11 @@ class Margin:
     def _probes(self) -> np.ndarray:
         inputs = np.r_[np.linspace(*self.reach, PROBES), np.linspace(-8, 8, 129)]
         return np.unique(inputs.astype(self.model.dtype)).astype(float)
+
+    def _pickled_link(self) -> bytes:
+        assert self.head is not None and self.direction is not None
+        direction = self.direction[self.head.scores].tolist()
+        return pickle.dumps((self.head.link, self.column, direction, self.model.dtype))
 
     def _random_scores(self) -> np.ndarray:
         return np.random.default_rng(0).integers(-64, 128, (64, self.model.n_scores)) / 64

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from constrained_xai.circuits.form import CircuitModel
 from constrained_xai.errors import InputError, TheoryError
 from constrained_xai.explanations.setting import Setting
 from constrained_xai.explanations.subject import Subject
@@ -17,15 +18,17 @@ from constrained_xai.model.form import Model
 from constrained_xai.model.heads import Cut, Head
 from constrained_xai.model.trees import Trees
 from constrained_xai.results.base import shown
-from constrained_xai.search.oracle import FOUND, NONE
+from constrained_xai.search.goals import NO_SCORE, Comparison
+from constrained_xai.search.oracle import FOUND, NONE, find
+from constrained_xai.search.solvers import solver_for
+from constrained_xai.theory.features import Feature
 from constrained_xai.theory.formulas import Atom
 from constrained_xai.theory.space import Space
 from constrained_xai.verdicts.gaps import Gap
-from constrained_xai.verdicts.hunt import Finding, Hunt, replay
-from constrained_xai.verdicts.margins import LINEAR, Margin
-from constrained_xai.verdicts.paths import Narrowing
+from constrained_xai.verdicts.hunt import FIRST_NODES, Finding, Hunt, replay
+from constrained_xai.verdicts.margins import Margin
 from constrained_xai.verdicts.pinning import Pinning, member_of
-from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced, told_apart
+from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced, told_apart, typed
 
 COMPARED_WITNESSES = 32  # on real rows; the one whose output moves most is shown
 
@@ -36,7 +39,7 @@ class Order:
 
     space: Space
     feature: int
-    label: str
+    own: Feature  # the column or group asked about, which may be tied to the feature
     rank: np.ndarray  # of each cell; -1 where it has no place in the order
     wanted: np.ndarray  # a Boolean a cell: may the larger value lie in it?
 
@@ -70,7 +73,11 @@ class Order:
                 f"No possible value of {name!r} lies within={within!r}. Give (low, high), in that order."
             )
         rank = np.where(own.ordered[member.cells], member.cells, -1)
-        return cls(space, feature, own.label, rank, wanted[member.cells])
+        return cls(space, feature, own, rank, wanted[member.cells])
+
+    @property
+    def label(self) -> str:
+        return self.own.label
 
     def steps(self, ruled: bool) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return sets of smaller and larger cells, such that if any pair of values breaks the order, one of these does.
@@ -107,7 +114,7 @@ def is_monotone(
     verb = "fall" if increasing else "rise"
     question = f"Does {score} never {verb} as {order.label} grows{_range_text(within)}?"
 
-    if _every_tree_rises(order, rising):
+    if not isinstance(margin.model, CircuitModel) and _every_tree_rises(order, rising):
         tested = setting.usage[order.feature] > 0
         why = f"No tree lets it {verb}." if tested else f"The model never tests {order.label}."
         return Verdict(question=question, holds=True, message=why)
@@ -123,7 +130,7 @@ def is_monotone(
         return announced(Verdict(question=question, holds=holds, message=message + pinning.note))
     table, scores = hunt.realise(found.point), margin.model.scores(hunt.rows(found.point), order.space.splits)
     outputs = replay(deployment, margin.model, scores, table)[0][:, margin.column].tolist()
-    values = [shown(value) for value in member_of(order.space, feature).own.values(table).tolist()]  # type: ignore[union-attr]
+    values = [shown(typed(order.own, value)) for value in order.own.values(table).tolist()]
     message = "As {} goes from {} to {}, ".format(order.label, *values)
     if not (margin.decides and sign * outputs[0] > sign * outputs[1]):
         message += "{} goes from {} to {}, and ".format(score, *told_apart(*(scores @ margin.weights)))
@@ -147,9 +154,9 @@ def _score(model: Model, head: Head, regressor: bool, target: Any) -> tuple[Marg
     position = len(classes) - 1 if target is None else classes.index(target)
     name = f"the score of class {shown(classes[position])}"
     if head.link is None and isinstance(head.rule, Cut):  # one raw score, which speaks for one of two classes
-        margin = Margin.of(model, head, head.rule.score)
-        sign = 1 if position == head.rule.above else -1
-        return replace(margin, weights=sign * margin.weights, curve=LINEAR), name, "the model's raw output"
+        own = np.arange(model.n_scores) == head.scores[head.rule.score]
+        sign = 1.0 if position == head.rule.above else -1.0
+        return Margin(model, sign * own, head=head, column=head.rule.score), name, "the model's raw output"
     return (
         Margin.of(model, head, position),
         name,
@@ -166,8 +173,8 @@ def _range_text(within: Sequence[Any] | None) -> str:
 
 def _search(hunt: Hunt, order: Order, rising: Margin, margin: Margin, ruled: bool) -> Finding:
     """Look for two rows, the second with the larger value, between which the margin falls."""
-    falling = Margin(rising.model, -rising.weights)
-    gap, (smaller, larger) = Gap(hunt.problem, falling, falling, 0.0), hunt.problem.alias[:, order.feature]
+    smaller, larger = hunt.problem.alias[:, order.feature]
+    steps = [((smaller, low), (larger, high)) for low, high in order.steps(ruled)]
 
     def scores(point: np.ndarray) -> np.ndarray:
         return margin.model.scores(hunt.rows(point), order.space.splits)
@@ -176,19 +183,30 @@ def _search(hunt: Hunt, order: Order, rising: Margin, margin: Margin, ruled: boo
         before, after = scores(point) @ rising.weights
         return bool(after < before)
 
-    def from_and_to(anchor: np.ndarray) -> list[Narrowing]:
-        rank = order.rank[anchor[order.feature]]
-        own, above, below = order.rank == rank, order.rank > rank, (order.rank >= 0) & (order.rank < rank)
-        pairs = ((own, above), (below, own)) if rank >= 0 else ()
-        return [((smaller, low), (larger, high & order.wanted)) for low, high in pairs]
+    if isinstance(rising.model, CircuitModel):  # its score is its label
+        high = Comparison(0, NO_SCORE, 0.5)
+        first = high if rising.weights[0] > 0 else high.negated()
+        return hunt.search(
+            solver_for(order.space), ((first, first.negated()._replace(copy=1)),), shows, steps
+        )
+    falling = Margin(rising.model, -rising.weights)
+    gap = Gap(hunt.problem, falling, falling, 0.0)
 
-    if question := gap.question():
-        on_real_rows = filter(shows, hunt.around_real_rows(hunt.oracle(gap.solver, question), from_and_to))
-        if points := list(islice(on_real_rows, COMPARED_WITNESSES)):
-            return Finding(
-                FOUND, max(points, key=lambda own: np.ptp(margin.output(scores(own) @ margin.weights)))
-            )
-    steps = [((smaller, low), (larger, high)) for low, high in order.steps(ruled)]
+    def from_real_rows() -> Iterator[np.ndarray]:
+        """Yield the witnesses in which one of the two rows is real."""
+        oracle = hunt.oracle(gap.solver, gap.question())
+        for row, box in hunt.real_rows():
+            near, rank = hunt.near(row), order.rank[hunt.anchors[row, order.feature]]
+            own, above, below = order.rank == rank, order.rank > rank, (order.rank >= 0) & (order.rank < rank)
+            for low, high in ((own, above), (below, own)) if rank >= 0 else ():
+                part, point = hunt.narrowed(((smaller, low), (larger, high & order.wanted)), box), near.copy()
+                if find(oracle, part, near, point, FIRST_NODES) == FOUND and shows(point):
+                    yield point
+
+    if points := list(islice(from_real_rows(), COMPARED_WITNESSES)):
+        return Finding(
+            FOUND, max(points, key=lambda own: np.ptp(margin.output(scores(own) @ margin.weights)))
+        )
     return hunt.ordinary_first(lambda own: gap.search(own, shows, steps))
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_xai.search.ensemble.solver import EnsembleSolver
 from constrained_xai.search.goals import ANYTHING
-from constrained_xai.search.oracle import FOUND, NONE, Oracle, find
+from constrained_xai.search.oracle import NONE, Oracle, find
 from constrained_xai.search.problem import Problem
+from constrained_xai.search.solvers import solver_for
 from constrained_xai.theory.members import Member
 from constrained_xai.theory.space import Space
 from constrained_xai.verdicts.hunt import Hunt
@@ -29,11 +29,11 @@ class Pinning(NamedTuple):
         labels = in_words([space.features[twin].label for twin in twins])
         partners = [space.features[number] for number in _partners(space, twins)]
         names, others = tuple(own.name for own in partners), in_words([own.label for own in partners])
-        followers = [own.own.label for own in members_of(space) if own.tie and own.feature in twins]
+        followers = [own.own.label for own in space.members if own.tie and own.feature in twins]
         note = f" {in_words(followers)} changes along, since the theory ties it." if followers else ""
         if not np.isin(twins, _ruled(space)).any() and space.sizes[list(twins)].max() > 1:
             return cls((), False, note)
-        solver = EnsembleSolver(space)
+        solver = solver_for(space)
         changes = [
             ((twin, own), (hunt.problem.alias[1, twin], ~own))
             for twin in twins
@@ -41,7 +41,8 @@ class Pinning(NamedTuple):
         ]
         if hunt.search(solver, ANYTHING, lambda _: True, changes).outcome == NONE:
             cause = f"Given {others}, the" if partners else "The"
-            note += f" {cause} theory lets no row change {labels}, so this says nothing about the model."
+            note += f" {cause} theory lets no row change {labels} in a way that the model would notice."
+            note += " So nothing is learnt about the model."
             return cls(names, True, note)
         if not partners:
             return cls((), False, note)
@@ -67,18 +68,14 @@ def is_pinned(space: Space, oracle: Oracle, features: Sequence[int], point: np.n
     for feature in np.intersect1d(features, space.clauses.literals.variable).tolist():
         moved = box.copy()
         moved[offsets[feature] + point[feature]] = False
-        if find(oracle, moved, point, point.copy()) != FOUND:
+        if find(oracle, moved, point, point.copy()) == NONE:
             return True
     return False
 
 
-def members_of(space: Space) -> tuple[Member, ...]:
-    return space._members.members
-
-
 def member_of(space: Space, name: Hashable) -> Member | None:
     """Return the column or one-hot group of this name; None for one column of a group."""
-    return next((member for member in members_of(space) if member.own.name == name), None)
+    return next((member for member in space.members if member.own.name == name), None)
 
 
 def in_words(labels: Sequence[str]) -> str:

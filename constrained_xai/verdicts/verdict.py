@@ -14,6 +14,8 @@ import numpy as np
 from constrained_xai.errors import IncompleteWarning
 from constrained_xai.explanations.status import Status
 from constrained_xai.results.base import shown
+from constrained_xai.theory.features import Feature
+from constrained_xai.theory.types import Boolean, Integer
 
 PRINTED_VALUES = 16  # of those that a witness's rows share
 OUT_OF_TIME = "The search ended before a proof or a witness was found. Raise time_limit."
@@ -124,6 +126,15 @@ def announced(verdict: V) -> V:
     if verdict.holds is None:
         warnings.warn(f"Undecided: {verdict.question} {verdict.message}", IncompleteWarning, stacklevel=4)
     return verdict
+
+
+def typed(feature: Feature, value: Any) -> Any:
+    """Return a value that was read as a float as the Boolean or integer that it stands for."""
+    if not isinstance(value, float) or not value.is_integer():
+        return value
+    if isinstance(feature.kind, Boolean) and value in (0, 1):
+        return bool(value)
+    return int(value) if isinstance(feature.kind, Integer) else value
 
 
 def told_apart(one: float, other: float) -> tuple[str, str]:
