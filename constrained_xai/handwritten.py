@@ -135,7 +135,8 @@ class Tree(Source):
         return (self.predict(X)[:, None] == self.classes_).astype(float)
 
     def read(self, layout: Layout) -> Model:
-        axes, sets, numbers = [], [], {}
+        sets: list[tuple[int, np.ndarray]] = []
+        axes, numbers = [], {}
         for column, (name, kind) in enumerate(self._kinds.items()):
             uncut: Axis = LevelAxis.uncut() if _holds_text(kind) else NumberAxis.uncut()
             axes.append(axis := refine_axis(name, uncut, kind, [a for a in self._tests[name] if a.values])[0])

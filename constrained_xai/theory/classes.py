@@ -87,7 +87,8 @@ def _shapes(space: Space) -> list[_Shape | None]:
     for variable, feature in enumerate(space.features):
         usual = _usual(space, variable)
         masks = (
-            conditions.mask(i, feature.size)[usual] for i in np.flatnonzero(conditions.variable == variable)
+            conditions.mask(i, feature.size)[usual]
+            for i in np.flatnonzero(conditions.variable == variable).tolist()
         )
         shapes.append(_shape([mask != mask[feature.unseen[usual].argmax()] for mask in masks], usual.sum()))
     return shapes + [_Shape(np.arange(2), np.zeros(1, int))] * (len(space.sizes) - len(space.features))

@@ -38,7 +38,7 @@ def test_scan_finds_the_cheapest_point_of_any_box(seed):
         oracle = setting.solver.oracle(Problem(space, question, extra=extra), Clock.create())
         assert isinstance(oracle, ScanOracle)
         box, costs = random.random(space.offsets[-1]) < 0.85, random.random(space.offsets[-1]).round(row % 4)
-        costs[flat[row]] = 0
+        box, costs[flat[row]] = box & space.usual, 0
         good = box[flat].all(axis=1) & (labels != labels[row])
         for group in groups:
             good &= ((points == near) & group).any(axis=1)
