@@ -1,0 +1,313 @@
+"""What the plots are made of: axes with a line a feature, and a feature's own axis along such a line."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from functools import reduce
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from constrained_xai.theory.conditions import Condition, Interval
+from constrained_xai.theory.features import Feature, NumberFeature
+from constrained_xai.theory.types import Integer, Leveled
+from constrained_xai.theory.wording import number_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BLUE, ORANGE, RED, TEAL = "#2b6cb0", "#f0a63c", "#c2410c", "#2a9d8f"  # apart with any colour vision
+INK, GREY, FAINT = "#1a202c", "#6b7280", "#e2e5ea"
+
+FONT_POINTS = 9.0
+LABEL_LETTERS = 30  # on a line of a feature's label
+FAR = 1e30  # cuts beyond are the limits of a float type, and no model's thresholds
+
+
+def short_number(value: float) -> str:
+    """Return a number with a true minus sign, and no more digits than a picture has room for."""
+    text = number_text(value)
+    return (text if len(text) <= 10 else f"{value:.7g}").replace("-", "\N{MINUS SIGN}")
+
+
+def short_value(value: Any, letters: int = 20) -> str:
+    """Return a value or a level in at most about so many letters."""
+    if pd.isna(value):
+        return "missing"
+    return short_number(value) if isinstance(value, float) else _cut(str(value), letters)
+
+
+def _cut(text: str, letters: int) -> str:
+    """Shorten in the middle, since names often differ only at the end."""
+    head = 2 * letters // 3
+    return text if len(text) <= letters else f"{text[:head]}…{text[len(text) - (letters - head - 1) :]}"
+
+
+class Canvas:
+    """Axes with x from 0 to 1 and a line for each label, from the top. Text is never read as mathematics."""
+
+    def __init__(
+        self, ax: Axes | None, labels: Sequence[str], inches: float, title: str, headed: bool = False
+    ) -> None:
+        n_lines, wraps = len(labels) + headed, inches > 0.4
+        labels = [textwrap.fill(_cut(own, 55), LABEL_LETTERS) if wraps else _cut(own, 54) for own in labels]
+        if ax is None:
+            import matplotlib.pyplot as plt
+
+            margin = 0.07 * max((len(line) for own in labels for line in own.splitlines()), default=0)
+            size = 5.8 + max(margin, 0.8), n_lines * inches + 0.9 + 0.2 * title.count("\n")
+            self.ax = plt.subplots(figsize=size, layout="constrained")[1]
+            self.ax.figure.get_layout_engine().set(w_pad=0.08, h_pad=0.08)  # type: ignore[union-attr, call-arg]
+            self.width, self.points = 5.6 * 72, FONT_POINTS
+        else:
+            self.ax, (width, height) = ax, ax.bbox.size / ax.figure.dpi
+            self.width = width * 72
+            self.points = FONT_POINTS * float(np.clip(1.2 * height / (inches * max(n_lines, 1)), 0.5, 1))
+        self.ax.set(xlim=(0, 1), ylim=(max(len(labels), 1) - 0.5, -0.5 - headed))
+        self.ax.set_yticks(range(len(labels)), labels, parse_math=False)
+        self.ax.tick_params(labelsize=self.points, labelcolor=INK, color=GREY, left=False)
+        self.ax.set_title(title, loc="left", fontsize=FONT_POINTS + 1.5, color=INK, parse_math=False)
+        self.ax.xaxis.set_visible(False)
+        self.ax.spines[:].set_visible(False)
+        self.ax.grid(False)
+
+    @property
+    def letter(self) -> float:
+        """The width of a letter of small text, in x."""
+        return 0.53 * self.points / self.width
+
+    def text(
+        self, x: float, y: float, words: str, dx: float = 0, dy: float = 0, small: bool = False, **style: Any
+    ) -> None:
+        """Write at an offset in points."""
+        style = {"va": "center", "color": INK, "fontsize": self.points * (0.88 if small else 1)} | style
+        self.ax.annotate(
+            words,
+            (x, y),
+            (dx, dy),
+            textcoords="offset points",
+            parse_math=False,
+            annotation_clip=False,
+            **style,
+        )
+
+    def legend(self, keys: Sequence[tuple[str, str, str]], drop: float = 0) -> None:
+        """Put a key of words, markers and colours so many points below the axes."""
+        from matplotlib.lines import Line2D
+
+        self.ax.legend(
+            handles=[
+                Line2D([], [], ls="", marker=mark, color=colour, label=words) for words, mark, colour in keys
+            ],
+            loc="upper left",
+            bbox_to_anchor=(0, 0),
+            bbox_transform=self.shifted(self.ax.transAxes, -drop),
+            ncols=len(keys),
+            frameon=False,
+            fontsize=0.9 * FONT_POINTS,
+            handletextpad=0.1,
+            borderpad=0,
+        )
+
+    def stripe(self) -> None:
+        """Shade every other line, to lead the eye across."""
+        for line in self.ax.get_yticks()[::2]:
+            self.ax.axhspan(line - 0.5, line + 0.5, color="#f5f6f8", linewidth=0, zorder=0)
+
+    def note_hidden(self, n_features: int, drop: float = 9) -> None:
+        if n_features:
+            words = f"{n_features} more feature{'s are' if n_features > 1 else ' is'} not drawn"
+            self.text(0, 0, words, dy=-drop, small=True, color=GREY, xycoords="axes fraction")
+
+    def shifted(self, transform: Any, points: float) -> Any:
+        from matplotlib.transforms import ScaledTranslation
+
+        return transform + ScaledTranslation(0, points / 72, self.ax.figure.dpi_scale_trans)
+
+
+class Track:
+    """A feature's possible values along one line, coloured where all the conditions hold.
+
+    Numbers lie on a scale that spans the model's thresholds and ``values``, and levels in boxes. With ``gaps``
+    the right end is kept for the box of a missing value.
+    """
+
+    def __init__(
+        self,
+        canvas: Canvas,
+        line: int,
+        feature: Feature,
+        conditions: Sequence[Condition],
+        values: Sequence[Any],
+        colour: str,
+        gaps: bool,
+    ) -> None:
+        self.canvas, self.line, self.colour = canvas, line, colour
+        self.end = 1 - gaps * 10 * canvas.letter
+        self.boxes: dict[Any, float] = {}
+        present = [value for value in values if not pd.isna(value)]
+        if not isinstance(feature, NumberFeature):
+            named = feature.samples[~feature.missing & ~feature.rest].tolist()  # type: ignore[attr-defined]
+            holds = {level: all(level in own.levels for own in conditions) for level in named}
+            holds |= {level: all(own.unseen for own in conditions) for level in present if level not in holds}
+            self._draw_levels(holds, present)
+        else:
+            intervals = reduce(
+                _overlap, [own.intervals for own in conditions], (Interval(-np.inf, np.inf, True, True),)
+            )
+            if isinstance(feature.kind, Leveled) and set(present) <= set(feature.kind.levels):
+                levels = feature.kind.levels
+                self._draw_levels(
+                    {v: bool(_overlap(intervals, [Interval(v, v, True, True)])) for v in levels}, present
+                )
+            else:
+                self._draw_scale(feature, intervals, present)
+        if feature.missing.any():
+            self._box(self.end + canvas.letter, 1, "missing", all(own.missing for own in conditions))
+
+    def x(self, value: Any) -> float:
+        """Return where a value lies."""
+        if pd.isna(value):
+            return (self.end + self.canvas.letter + 1) / 2
+        if self.boxes:
+            return self.boxes[value]
+        return float(np.interp(value, self.span, (0.012, self.end - 0.012)))
+
+    def mark(self, value: Any, colour: str = INK, side: int = 0) -> None:
+        """Point at a value, and write it on one side unless a box names it."""
+        x, canvas = self.x(value), self.canvas
+        canvas.ax.plot(
+            x,
+            self.line,
+            "v",
+            color=colour,
+            ms=0.7 * canvas.points,
+            transform=self._above,
+            clip_on=False,
+            gid="mark",
+        )
+        if not self.boxes and not pd.isna(value):
+            side = side or (1 if x < 0.8 else -1)
+            style = {"ha": "left" if side > 0 else "right", "color": colour, "weight": "bold"}
+            canvas.text(x, self.line, short_value(value), 6 * side, 1.25 * canvas.points, True, **style)
+
+    def move(self, before: Any, after: Any) -> None:
+        """Point at two values, with an arrow from the first to the second."""
+        start, stop = self.x(before), self.x(after)
+        side = 1 if stop >= start else -1
+        self.mark(before, INK, -side)
+        self.mark(after, RED, side)
+        if abs(stop - start) > 4 * self.canvas.letter:
+            arrow = {"arrowstyle": "->", "color": GREY, "shrinkA": 6, "shrinkB": 5, "linewidth": 0.9}
+            ends = (stop, self.line), (start, self.line)
+            self.canvas.ax.annotate("", *ends, xycoords=self._above, arrowprops=arrow)
+
+    @property
+    def _above(self) -> Any:
+        return self.canvas.shifted(self.canvas.ax.transData, 1.25 * self.canvas.points)
+
+    def _bar(self, start: float, stop: float, holds: bool, thickness: float, **style: Any) -> None:
+        style |= {"color": self.colour if holds else FAINT, "gid": "holds" if holds else "fails"}
+        width = thickness * self.canvas.points
+        self.canvas.ax.plot(
+            [start, stop], [self.line] * 2, lw=width, solid_capstyle="butt", clip_on=False, **style
+        )
+
+    def _box(self, start: float, stop: float, words: str, holds: bool) -> None:
+        self._bar(start, stop, holds, 1.6, label=words)
+        colour = GREY if not holds else "white" if self.colour == BLUE else INK
+        self.canvas.text((start + stop) / 2, self.line, words, dy=-0.4, small=True, ha="center", color=colour)
+
+    def _draw_levels(self, holds: dict[Any, bool], marked: Sequence[Any]) -> None:
+        letter = self.canvas.letter
+        words = {level: short_value(level, 24) for level in holds}
+        room = self.end / letter
+        shown, folded = list(holds), []
+        if sum(len(own) + 2 for own in words.values()) > room:
+            # The rarer answer says most, so its levels are named first.
+            rarer = 2 * sum(holds.values()) <= len(holds)
+            ranked = sorted(holds, key=lambda level: (level not in marked, holds[level] != rarer))
+            fitting = np.cumsum([len(words[level]) + 2 for level in ranked]) <= room - 22
+            kept = set(ranked[: max(fitting.sum(), len(marked))])
+            shown = [level for level in holds if level in kept]
+            folded = [
+                [level for level in holds if level not in kept and holds[level] == own]
+                for own in (True, False)
+            ]
+        boxes = [(words[level], holds[level], level) for level in shown]
+        boxes += [(f"{len(own)} other{'s' * (len(own) > 1)}", holds[own[0]], own[0]) for own in folded if own]
+        if folded:
+            boxes.sort(key=lambda box: not box[1])
+        widths = np.array([len(box[0]) + 2.0 for box in boxes])
+        widths += max(0, room - widths.sum()) / max(len(boxes), 1)
+        edges = np.r_[0, np.cumsum(widths)] * (self.end + letter / 2) / max(widths.sum(), 1)
+        for (text, own, level), start, stop in zip(boxes, edges, edges[1:] - letter / 2, strict=False):
+            self._box(start, stop, text, own)
+            self.boxes[level] = (start + stop) / 2
+
+    def _draw_scale(
+        self, feature: NumberFeature, intervals: Sequence[Interval], marked: Sequence[float]
+    ) -> None:
+        ends = [end for own in intervals for end in own[:2]]
+        known = np.r_[feature.samples, feature.greatest, marked, ends]
+        known = known[np.abs(known) < FAR]
+        low, high = (known.min(), known.max()) if len(known) else (0, 0)
+        margin = 0.08 * (high - low if high - low > 1e-5 * abs(high) else abs(high) or 1)
+        numbers = ~feature.missing
+        self.span = (
+            max(low - margin, feature.samples[numbers].min(initial=low)),
+            min(high + margin, feature.greatest[numbers].max(initial=high)),
+        )
+        self._bar(*map(self.x, self.span), False, 0.35)
+        written = [place for own in intervals for place in self._draw_interval(own)]
+        self._draw_ticks(feature, written)
+
+    def _draw_interval(self, interval: Interval) -> list[tuple[float, float]]:
+        """Draw a range with its ends in writing, and return the stretches that the writing takes."""
+        canvas, (low, high, low_closed, high_closed) = self.canvas, interval
+        start, stop = self.x(low), self.x(high)
+        widening = max(0, 0.004 - (stop - start) / 2)  # so that a single value shows
+        self._bar(start - widening, stop + widening, True, 0.8)
+        for end, x, head in ((low, start, "<"), (high, stop, ">")):
+            if np.isinf(end):
+                canvas.ax.plot(
+                    x, self.line, head, color=self.colour, ms=1.7 * canvas.points, mew=0, clip_on=False
+                )
+        texts = [(start, f"{'≥' if low_closed else '>'} {short_number(low)}")] if np.isfinite(low) else []
+        texts += [(stop, f"{'≤' if high_closed else '<'} {short_number(high)}")] if np.isfinite(high) else []
+        if len(texts) == 2 and stop - start < canvas.letter * (len(texts[0][1] + texts[1][1]) / 2 + 2):
+            both = f"{'(['[low_closed]}{short_number(low)}, {short_number(high)}{')]'[high_closed]}"
+            texts = [((start + stop) / 2, f"= {short_number(low)}" if low == high else both)]
+        places = []
+        for x, words in texts:
+            half = canvas.letter * (len(words) + 1) / 2
+            x = float(np.clip(x, half, self.end - half))
+            colour = BLUE if self.colour == BLUE else RED
+            canvas.text(x, self.line, words, 0, -1.2 * canvas.points, True, ha="center", color=colour)
+            places.append((x - half, x + half))
+        return places
+
+    def _draw_ticks(self, feature: NumberFeature, taken: Sequence[tuple[float, float]]) -> None:
+        from matplotlib.ticker import MaxNLocator
+
+        whole = isinstance(feature.kind, Integer)
+        for tick in MaxNLocator(7, steps=[1, 2, 5, 10], integer=whole).tick_values(*self.span):
+            x, words = self.x(tick), short_number(float(f"{tick:.10g}") + 0.0)
+            half = self.canvas.letter * (len(words) + 2) / 2
+            if self.span[0] <= tick <= self.span[1] and all(x + half < a or b < x - half for a, b in taken):
+                style = {"ha": "center", "color": "#9ca3af", "fontsize": 0.78 * self.canvas.points}
+                self.canvas.text(x, self.line, words, 0, -1.2 * self.canvas.points, **style)
+
+
+def _overlap(first: Sequence[Interval], second: Sequence[Interval]) -> tuple[Interval, ...]:
+    """Return the ranges that lie in both."""
+    shared = []
+    for pair in product(first, second):
+        low, low_open = max((own.low, not own.low_closed) for own in pair)
+        high, high_closed = min((own.high, own.high_closed) for own in pair)
+        if low < high or (low == high and high_closed and not low_open):
+            shared.append(Interval(low, high, not low_open, high_closed))
+    return tuple(shared)

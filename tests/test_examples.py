@@ -1,0 +1,47 @@
+"""Every example runs as a user would run it, and so does the demo."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from constrained_xai import demo
+
+EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
+SAYS = {  # how often an example's output must hold a phrase
+    "breast_cancer": {"[proved]": 9, "The largest SHAP values": 3},
+    "dask_parquet": {"proved    400": 1},
+    "pipeline_steps": {"[proved]": 2, "Refused: The theory is broken by 1 of 3 rows": 1, "shap_income": 1},
+}
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_example_runs(path, tmp_path):
+    environment = os.environ | {"MPLBACKEND": "Agg", "PYTHONUTF8": "1"}
+    done = subprocess.run(
+        [sys.executable, path], cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8"
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.strip()
+    phrases = SAYS.get(path.stem, {})
+    assert {phrase: done.stdout.count(phrase) for phrase in phrases} == phrases
+
+
+def test_demo_gives_four_answers_about_a_declined_applicant(capsys):
+    demo.run()
+    printed = capsys.readouterr().out
+    assert "Predicted declined because" in printed
+    assert "the pipeline itself says: approved" in printed
+    assert printed.count("[proved]") == 3
+    assert "Exact SHAP values" in printed
+
+
+def test_loan_table_is_seeded_and_as_documented():
+    X, y = demo.loan_table(3)
+    assert X.equals(demo.loan_table(3)[0]) and not X.equals(demo.loan_table(4)[0])
+    assert list(X.columns[X.isna().any()]) == ["years_employed", "savings"]
+    assert not (X.years_employed > X.age - 16).any() and (X.amount <= X.income).all()
+    approved = (y == demo.FAVORABLE).groupby(X.sex).mean()
+    assert 0.4 < approved["female"] < approved["male"] < 0.8
