@@ -260,7 +260,7 @@ def _caller(function: Callable[..., Any], *, by_row: bool) -> Callable[[Table], 
     def answers(rows: Table) -> Any:
         names, values = rows.layout.names, np.asarray(rows.data, object)
         if by_row and _parameters(function) == set(names):
-            return [function(**dict(zip(names, own, strict=True))) for own in values]
+            return [function(**dict(zip(map(str, names), own, strict=True))) for own in values]
         try:
             if len(found := function(rows.native)) == len(rows) or not by_row:
                 return found

@@ -1,0 +1,54 @@
+"""The answer to a question about counterfactuals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from html import escape
+from textwrap import indent
+
+from constrained_xai.explanations.status import Status
+from constrained_xai.results.contrast import Contrast
+
+
+@dataclass(frozen=True, repr=False)
+class Answer:
+    """Whether a query holds in some counterfactual, or in all.
+
+    ``bool(answer)`` is whether that is proved true. It raises an error where nothing was decided.
+
+    Attributes
+    ----------
+    question : str
+    holds : bool or None
+        None if time ran out, if the row is invalid, and for ``always`` over no counterfactuals.
+    status : Status
+        ``proved`` for a yes or a no, ``impossible`` if there is no counterfactual at all, ``unknown`` or
+        ``invalid``.
+    witness : Contrast or None
+        The counterfactual that makes ``exists`` true, or ``always`` false.
+    message : str
+        Why the status is not ``proved``.
+    """
+
+    question: str
+    holds: bool | None
+    status: Status
+    witness: Contrast | None = None
+    message: str = ""
+
+    def __bool__(self) -> bool:
+        if self.status in (Status.UNKNOWN, Status.INVALID):
+            raise ValueError(
+                f"The answer is neither true nor false: {self.message}. Test .holds, which is True, False or None."
+            )
+        return bool(self.holds)
+
+    def __repr__(self) -> str:
+        word = {True: "Yes", False: "No", None: "No answer"}[self.holds]
+        line = f"[{self.status}] {self.question} {word}{': ' * bool(self.message)}{self.message}"
+        return line if self.witness is None else f"{line}\n{indent(repr(self.witness), '  ')}"
+
+    def _repr_html_(self) -> str:
+        witness = "" if self.witness is None else self.witness._repr_html_()
+        line = repr(Answer(self.question, self.holds, self.status, None, self.message))
+        return f"<div><p>{escape(line)}</p>{witness}</div>"

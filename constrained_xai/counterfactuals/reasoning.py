@@ -1,0 +1,183 @@
+"""Brave and cautious questions about one row's counterfactuals, after Bertossi (2024)."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Sequence
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.counterfactuals.answers import Answer
+from constrained_xai.counterfactuals.scope import Minimal, Scope, described, refined, within
+from constrained_xai.errors import IncompleteWarning, InputError
+from constrained_xai.explanations.actions import as_names
+from constrained_xai.explanations.contrastive import Change
+from constrained_xai.explanations.literals import Literals
+from constrained_xai.explanations.running import Answers, answer, replay
+from constrained_xai.explanations.setting import Row, Session, Setting
+from constrained_xai.explanations.status import Status
+from constrained_xai.explanations.subject import Subject
+from constrained_xai.results.base import PRINTED_ROWS
+from constrained_xai.results.contrast import Contrast
+from constrained_xai.results.enumeration import Contrasts
+from constrained_xai.search.clock import Clock
+from constrained_xai.search.oracle import FOUND, NONE
+from constrained_xai.theory.formulas import And, Formula, Not
+from constrained_xai.theory.language import parse
+from constrained_xai.theory.wording import counted
+
+KINDS = {"subset": "subset-minimal counterfactual", "size": "least counterfactual", None: "counterfactual"}
+
+
+class Counterfactuals(Contrasts):
+    """The possible rows that get another prediction than one row, to list and to question.
+
+    As a lazy sequence it has a ``Contrast`` for each kept set of changed features, smallest first; with
+    ``minimal=None``, for each combination of values that the model and the theory tell apart. A query is about
+    every row that changes one of those sets, not only the ones listed, and has the time limit anew.
+
+    Attributes
+    ----------
+    complete : bool
+        Whether it is proved that the sequence has them all.
+    status, message
+        As for every result.
+    prediction
+        What the row itself is predicted.
+
+    Examples
+    --------
+    >>> import constrained_xai as cx
+    >>> explainer = cx.Explainer(cx.Tree("income >= 40 or (owner and age >= 30)", "granted", "refused"))
+    >>> found = explainer.counterfactuals({"income": 20, "owner": False, "age": 25})
+    >>> [contrast.features for contrast in found]
+    [('income',), ('owner', 'age')]
+    >>> found.exists("age > 60").holds, found.always("changed(income)").witness.features
+    (True, ('owner', 'age'))
+    """
+
+    _scope: Scope
+    _seconds: float
+
+    def __init__(
+        self,
+        subject: Subject,
+        x: Any,
+        *,
+        minimal: Minimal = "subset",
+        fixed: Sequence[Hashable] = (),
+        where: str | None = None,
+        max_changes: int | None = None,
+        target: Any = None,
+        time_limit: float | None = None,
+    ) -> None:
+        table, seconds = subject.one_row(x), subject.seconds(time_limit)
+        setting = subject.setting(table.layout)
+        formulas = () if where is None else (parse(where, queries=True),)
+        for formula in formulas:
+            setting = refined(setting, table, formula, by_value=True)
+        numbers = tuple(map(setting.feature_number, as_names(fixed, "fixed")))
+        scope = Scope(minimal, numbers, formulas, max_changes, target)
+        answers = answer(setting, table, scope, subject.runner, seconds, "counterfactuals")
+        super().__init__(answers, scope, seconds)  # type: ignore[arg-type]
+        deployment = copy(subject.deployment)
+        deployment.data = None  # a result holds no other row
+        vars(self).update(_deployment=deployment, _scope=scope, _seconds=seconds)
+
+    def exists(self, query: str | None = None) -> Answer:
+        """Does some counterfactual satisfy the query (brave reasoning)? Without one: is there any?
+
+        A query is in the language of rules, and may use ``changed(feature)``.
+        """
+        formula = And(()) if query is None else parse(query, queries=True)
+        question = (
+            "Is there a counterfactual?" if query is None else f'Does "{query}" hold in some counterfactual?'
+        )
+        return self._answer(question, formula, brave=True)
+
+    def always(self, query: str) -> Answer:
+        """Does every counterfactual satisfy the query (cautious reasoning)? If there is none, it is ``impossible``."""
+        formula = Not(parse(query, queries=True))
+        return self._answer(f'Does "{query}" hold in every counterfactual?', formula, brave=False)
+
+    def to_asp(self) -> str:
+        """Return a program for clingo that has an answer set for each counterfactual. The model is one tree."""
+        from constrained_xai.counterfactuals.asp import program
+
+        if self._invalid:
+            raise InputError(f"The row has no counterfactuals to write a program for: {self.message}.")
+        return program(self._setting, self._found.row, self._scope, self._deployment.source.name)
+
+    def _answer(self, question: str, sought: Formula, *, brave: bool) -> Answer:
+        setting = refined(self._setting, self._table, sought, by_value=self._scope.minimal is None)
+        if self._invalid:
+            return Answer(question, None, Status.INVALID, message=self.message)
+        point = setting.space.locate(self._table)[0][0]
+        change = self._find(setting, self._found.row._replace(point=point), sought)
+        if change.status == Status.PROVED:
+            self._replay(setting, [change])
+            return Answer(
+                question, brave, Status.PROVED, Contrast(setting, self._table, point, self._scores, change)
+            )
+        if change.status == Status.IMPOSSIBLE:
+            if (outcome := self._any()) == NONE:
+                return Answer(
+                    question,
+                    False if brave else None,
+                    Status.IMPOSSIBLE,
+                    message="there is no counterfactual at all",
+                )
+            if outcome == FOUND or brave:
+                return Answer(question, not brave, Status.PROVED)
+        warnings.warn(f"{question} Time ran out; raise time_limit.", IncompleteWarning, stacklevel=3)
+        return Answer(question, None, Status.UNKNOWN, message="time ran out")
+
+    def _find(self, setting: Setting, row: Row, sought: Formula) -> Change:
+        least = None
+        if self._scope.minimal == "size":
+            if not self._reach(1):
+                return Change(Status.IMPOSSIBLE if self._progress.complete else Status.UNKNOWN)
+            search = self._progress.search
+            least = int(search.literals.broken(search.found[0]).sum())
+        session = Session(setting, Clock.create())
+        session.clock.start(self._seconds)
+        return self._scope.find(session, row, sought, least)
+
+    def _any(self) -> int:
+        """Is there a counterfactual? Then there is a minimal one too."""
+        search = self._progress.search
+        if search.found:
+            return FOUND
+        return self._progress.aside(lambda session: within(session, search, search.box, search.most)[0])
+
+    def _described(self, first: int, stop: int) -> list[Change]:
+        search, row = self._progress.search, self._found.row
+
+        def describe(session: Session, point: np.ndarray) -> Change:
+            if self._scope.minimal:
+                return described(session, row, search, self._scope.where, point)
+            cells = np.packbits(Literals.of(self._setting, point, "feature").costs() == 0)
+            return Change(Status.PROVED, point, cells, int(search.literals.broken(point).sum()))
+
+        points = search.found[first : max(stop, 4 * first + PRINTED_ROWS)]  # they share a call of the model
+        changes = self._progress.aside(
+            lambda session: [describe(session, own) for own in points], timed=False
+        )
+        self._replay(self._setting, changes)
+        return changes
+
+    def _replay(self, setting: Setting, changes: list[Change]) -> None:
+        table = self._table.take(np.zeros(len(changes), int))
+        replay(self._deployment, Answers(setting, table, self._point[None], self._scores[None], changes))
+
+    def _headline(self) -> str:
+        return (
+            f"Predicted {self._decision(self.prediction)}: {counted(len(self), KINDS[self._scope.minimal])}"
+        )
+
+    def _caveat(self) -> str:
+        if self.status == Status.IMPOSSIBLE:
+            return "no possible row within fixed=, where= and max_changes= gets the wanted prediction"
+        return super()._caveat()
