@@ -7,14 +7,15 @@ of a search.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from constrained_xai.jit import inline, lean_kernel, step
 from constrained_xai.model.sets import CellSets
 from constrained_xai.model.trees import Trees
-from constrained_xai.search.goals import Question
+from constrained_xai.search.goals import Comparison
 from constrained_xai.theory.space import Space
 
 SLACK = 1e-9  # smaller margins and gains are rounding
@@ -37,15 +38,15 @@ class Guesser(NamedTuple):
     moves: np.ndarray
 
     @classmethod
-    def of(cls, space: Space, question: Question, point: np.ndarray) -> Guesser:
-        """Set up for a question whose goals are one comparison each."""
+    def of(cls, space: Space, rivals: Sequence[Comparison], point: np.ndarray) -> Guesser:
+        """Set up to look for points at which one of these comparisons holds."""
         model = space.model
         factor, start = (
             model.arithmetic.factor,
             [*model.arithmetic.intercept.tolist(), 0.0],
         )  # NO_SCORE is last
         goals = []
-        for (own,) in question:
+        for own in rivals:
             sides = (own.plus, own.minus) if factor > 0 else (own.minus, own.plus)
             goals.append((*sides, (start[own.plus] - start[own.minus] - own.bound) / abs(factor)))
         scratch = (
@@ -65,15 +66,15 @@ class Guesser(NamedTuple):
 
 
 @inline
-def _bit(variable: int) -> int:
+def _bit(variable: int) -> np.uint64:
     return _ONE << np.uint64(variable & 63)
 
 
 @inline
 def _walk(
     trees: Trees, splits: CellSets, goal: np.record, tree: int, point: np.ndarray, variable: int
-) -> tuple[float, int, int]:
-    """Return a tree's part of the margin, the variables tested, and the next cell of one at which the path may change."""
+) -> tuple[float, np.uint64, Any]:
+    """Return a tree's part of the margin, the variables tested, and the next cell of one that may change the path."""
     plus, minus, width = (
         goal.plus - trees.first_score[tree],
         goal.minus - trees.first_score[tree],
@@ -146,7 +147,7 @@ def _move(
     """Move a variable to its best cell, or if ``thrifty`` to the cheapest that keeps the margin positive."""
     first, stop = guesser.offsets[variable], guesser.offsets[variable + 1]
     _sweep(guesser, point, variable, box[first:stop], margin)
-    margins, prices, best = guesser.margins, costs[first:stop], np.int64(point[variable])
+    margins, prices, best = guesser.margins, costs[first:stop], point[variable]
     for cell in range(stop - first):
         if not box[first + cell]:
             continue

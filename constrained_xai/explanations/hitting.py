@@ -47,7 +47,8 @@ class Hitting(NamedTuple):
             kept,
             opened,
             np.zeros(n_frames, np.int64),
-            *np.empty((2, FIRST_ROOM), np.int64),
+            np.empty(FIRST_ROOM, np.int64),
+            np.empty(FIRST_ROOM, np.int64),
             np.empty(n_elements + 2, np.int64),
             np.empty(n_words, np.uint64),
         )
@@ -183,7 +184,7 @@ def _busiest(hitting: Hitting, n_voters: int, opened: np.ndarray) -> int:
         for word in range(len(opened)):
             bits = hitting.sets[number, word] & opened[word]
             while bits:
-                votes[64 * word + np.int64(trailing_zeros(bits))] += weight
+                votes[64 * word + np.int64(trailing_zeros(bits))] += weight  # type: ignore[call-arg]
                 bits &= bits - _ONE
     for index in range(len(votes)):
         if votes[index] > votes[best]:

@@ -97,14 +97,14 @@ class _Checker:
     """Puts sets of one row's literals to the oracle."""
 
     def __init__(self, session: Session, row: Row, literals: Literals) -> None:
-        setting, question = session.setting, breaking(row.stay)
-        self.oracle, self.literals = session.oracle(question), literals
+        setting = session.setting
+        self.oracle, self.literals = session.oracle(breaking(row.stay)), literals
         self.possible, self.order = setting.space.possible(row.point), deletion_order(setting, literals)
         self.kept, costs = np.empty(literals.size, bool), literals.costs()
         scratch = *np.empty((2, len(costs)), bool), np.empty_like(row.point)
         self._work = _Work(self.possible, self.order, costs, self.kept, np.empty_like(costs), *scratch)
-        on_trees = isinstance(self.oracle, EnsembleOracle)
-        self._guesser = Guesser.of(setting.space, question, row.point) if on_trees else None
+        on_trees, rivals = isinstance(self.oracle, EnsembleOracle), [own.negated() for own in row.stay]
+        self._guesser = Guesser.of(setting.space, rivals, row.point) if on_trees else None
 
     def shrunk(self, kept: np.ndarray) -> Sufficient:
         return shrink_reason(self.oracle, self.literals, self.possible, self.order[kept[self.order]])

@@ -30,7 +30,7 @@ def stronger_literals(literals: Literals, possible: np.ndarray, order: np.ndarra
             shared &= broken_leaders[cell] if breaks[cell] and possible[cell] else -1
         bit = 0
         if shared > 0:
-            leader[index] = leaders[trailing_zeros(shared)]
+            leader[index] = leaders[trailing_zeros(shared)]  # type: ignore[call-arg]
         elif shared == 0:
             leader[index] = index
             if count < len(leaders):

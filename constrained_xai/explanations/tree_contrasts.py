@@ -136,12 +136,12 @@ def _walk(
 ) -> int:
     """Write the points, and return their number, or -1 if room or time runs out."""
     point, moved = chains.own.copy(), np.empty(len(points), np.int64)  # a bit a variable, modulo 64
-    count, node, depth = 0, np.int64(0), 0
+    count, node, depth = 0, 0, 0
     pending = [(0, 0, 0)][:0]  # the depth of a turn, its node, and the cell that takes it the other way
     while True:
         while trees.split[node] >= 0:  # follow the point, and note the moves that would leave its path
             split, turn = trees.split[node], path[depth]
-            variable = np.int64(splits.variable[split])
+            variable = splits.variable[split]
             cell, size = np.int64(point[variable]), chains.offsets[variable + 1] - chains.offsets[variable]
             left = contains(splits, split, cell)
             turn.split, turn.left, turn.before = split, not left, cell
@@ -152,7 +152,7 @@ def _walk(
                     fit = _first_fit(chains, splits, path[: depth + 1], variable, start)
                     if fit >= 0:
                         pending.append((depth, node, fit))
-            turn.left, node, depth = left, node + 1 if left else np.int64(trees.right[node]), depth + 1
+            turn.left, node, depth = left, node + 1 if left else trees.right[node], depth + 1
         if wanted[node]:
             if count == len(points):
                 return -1
@@ -173,7 +173,7 @@ def _walk(
             turn = path[depth]
             point[splits.variable[turn.split]] = cell
             turn.left = contains(splits, turn.split, cell)
-            node, depth = node + 1 if turn.left else np.int64(trees.right[node]), depth + 1
+            node, depth = node + 1 if turn.left else trees.right[node], depth + 1
             bits, beyond = _moved(chains, point), False
             for number in range(count):
                 if not moved[number] & ~bits and _is_beyond(chains, point, points[number]):
@@ -185,5 +185,5 @@ def _walk(
 def _moved(chains: _Chains, point: np.ndarray) -> int:
     bits = 0
     for variable in range(len(point)):
-        bits |= np.int64(point[variable] != chains.own[variable]) << (variable & 63)
+        bits |= int(point[variable] != chains.own[variable]) << (variable & 63)
     return bits

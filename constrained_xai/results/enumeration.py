@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar, overload
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from constrained_xai.errors import IncompleteWarning, InputError
 from constrained_xai.explanations.all_contrasts import ContrastSearch, describe
@@ -18,17 +17,18 @@ from constrained_xai.explanations.all_reasons import ReasonSearch, in_every_reas
 from constrained_xai.explanations.contrastive import Change
 from constrained_xai.explanations.least import LeastReasonSearch
 from constrained_xai.explanations.literals import Level, Literals, check_level
-from constrained_xai.explanations.progress import Progress
 from constrained_xai.explanations.running import Answers, answer, replay
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status
 from constrained_xai.explanations.subject import Subject
-from constrained_xai.results.base import PRINTED_ROWS, Result, joined
+from constrained_xai.results.base import joined
 from constrained_xai.results.contrast import Contrast
+from constrained_xai.results.lazy import Enumeration
 from constrained_xai.results.reason import Reason
 from constrained_xai.search.goals import ANYTHING
 
-R = TypeVar("R", bound=Result)
+# Contrasts that are at hand share a call of the user's model. At feature level each needs its ranges too.
+REPLAYED_AT_FIRST = {"feature": 32, "condition": 512}
 
 
 class _Opened(NamedTuple):
@@ -80,128 +80,6 @@ class Features(tuple):
         return super().__repr__() + " and perhaps others" * (not self.complete)
 
 
-class Enumeration(Result, Sequence[R]):
-    """Explanations of one row. Iterating and indexing search only as far as they need.
-
-    ``len``, ``complete``, ``status``, ``message`` and ``to_frame`` search to the end, or to a limit. The time
-    limit counts only the time spent on searching.
-    """
-
-    _kind: type[R]
-    _columns: ClassVar[list[str]]
-    _opening: _Opening
-    _progress: Progress
-    _items: list[R]
-
-    def __init__(self, answers: Answers, opening: _Opening, seconds: float) -> None:
-        found = answers.found[0]
-        super().__init__(answers.setting, answers.table, answers.points[0], answers.scores[0], found)
-        progress = Progress(answers.setting, getattr(found, "search", None), seconds)
-        vars(self).update(_opening=opening, _progress=progress, _items=[])
-
-    @property
-    def complete(self) -> bool:
-        """Whether it is proved that there are no others."""
-        count = len(self)
-        return not self._invalid and self._progress.reach(count + 1) == count and self._progress.complete
-
-    @property
-    def status(self) -> Status:
-        """``proved`` if it is complete or has reached ``limit``, and otherwise as for every result."""
-        if self._invalid:
-            return Status.INVALID
-        count = len(self)
-        if count == self._opening.limit or self._progress.complete:
-            return Status.PROVED if count else Status.IMPOSSIBLE
-        return Status.PARTIAL if count else Status.UNKNOWN
-
-    def to_frame(self) -> pd.DataFrame:
-        """Return a line for each explanation."""
-        records = [{"prediction": item.prediction, **item._record()} for item in self[:]]
-        return pd.DataFrame(records, columns=self._columns)
-
-    def __len__(self) -> int:
-        return self._reach(np.inf)
-
-    def __bool__(self) -> bool:
-        return self._reach(1) > 0
-
-    def __iter__(self) -> Iterator[R]:
-        position = 0
-        while self._reach(position + 1) > position:
-            yield self._item(position)
-            position += 1
-
-    @overload
-    def __getitem__(self, position: int) -> R: ...
-
-    @overload
-    def __getitem__(self, position: slice) -> list[R]: ...
-
-    def __getitem__(self, position: int | slice) -> R | list[R]:
-        if isinstance(position, slice):
-            forward = (
-                position.stop is not None and min(position.start or 0, position.stop, position.step or 1) >= 0
-            )
-            return list(map(self._item, range(self._reach(position.stop if forward else np.inf))[position]))
-        count = self._reach(position + 1 if position >= 0 else np.inf)
-        if not -count <= position < count:
-            why = f": {self.message}" if self.message else ""
-            raise IndexError(f"There is no {self._noun} at position {position}; {count} found{why}.")
-        return self._item(position % count)
-
-    @property
-    def _invalid(self) -> bool:
-        return self._found.status == Status.INVALID
-
-    @property
-    def _noun(self) -> str:
-        return self._kind.__name__.lower()
-
-    def _reach(self, count: float) -> int:
-        """Search until there are so many, and return how many of them there are."""
-        return self._progress.reach(min(count, self._opening.limit or np.inf))
-
-    def _item(self, position: int) -> R:
-        with self._progress.lock:
-            if position >= len(self._items):
-                for found in self._described(len(self._items), position + 1):
-                    self._items.append(
-                        self._kind(self._setting, self._table, self._point, self._scores, found)
-                    )
-        return self._items[position]
-
-    def _described(self, first: int, stop: int) -> list[Any]:
-        """Return the answers from ``first`` on, at least up to ``stop``."""
-        return self._progress.search.found[first:stop]
-
-    @cached_property
-    def _own_prediction(self) -> Any:
-        return None if self._invalid else self._setting.head.predict(self._scores[None]).tolist()[0]
-
-    def _headline(self) -> str:
-        count, kind = len(self), "least" if self._opening.minimum else "subset-minimal"
-        many = f"{count:,} {kind} {self._noun}{'s' * (count != 1)}"
-        return f"Predicted {self._decision(self.prediction)}: {many}"
-
-    def _lines(self) -> list[tuple[str, ...]]:
-        lines = [(str(number), *self._line(item)) for number, item in enumerate(self[:PRINTED_ROWS])]
-        return lines + [("...", *[""] * (len(own) - 1)) for own in lines[:1] if len(self) > PRINTED_ROWS]
-
-    def _line(self, item: R) -> tuple[str, ...]:
-        raise NotImplementedError
-
-    def _caveat(self) -> str:
-        if len(self) == self._opening.limit:
-            known = self._progress.complete and len(self._progress.search.found) == len(self)
-            return "" if known else f"stopped at limit={len(self)}; .complete says whether there are others"
-        return {
-            Status.PARTIAL: f"time ran out: each {self._noun} is proved, but there may be others",
-            Status.UNKNOWN: f"time ran out before any {self._noun} was proved",
-            Status.IMPOSSIBLE: "no possible row gets the wanted prediction",
-        }.get(self.status, "")
-
-
 class Reasons(Enumeration[Reason]):
     """The subset-minimal reasons of one row, or those of least size. Their values are not widened.
 
@@ -218,6 +96,7 @@ class Reasons(Enumeration[Reason]):
     Examples
     --------
     >>> import constrained_xai as cx
+    >>> import pandas as pd
     >>> from sklearn.tree import DecisionTreeClassifier
     >>> X = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]})
     >>> explainer = cx.Explainer(DecisionTreeClassifier().fit(X, X.a | X.b), X)
@@ -247,15 +126,15 @@ class Reasons(Enumeration[Reason]):
         if self._invalid:
             return Features(complete=False)
         progress, names = self._progress, self._setting.names
-        if self._opening.minimum:
+        if self._minimum:
             progress.reach(np.inf)
         variable = self._literals.sets.variable
         listed = [np.bincount(variable[own.kept], minlength=len(names)) > 0 for own in progress.search.found]
         chosen, complete = combine(np.reshape(listed, (-1, len(names))), axis=0), progress.complete
-        if not complete and not (self._opening.minimum and combine is np.any):
+        if not complete and not (self._minimum and combine is np.any):
             sure, decided = progress.aside(lambda session: by_duality(session, self._found.row))
             chosen = sure | chosen if combine is np.any else sure
-            complete = decided and not self._opening.minimum
+            complete = decided and not self._minimum
         if not complete:
             message = "Time ran out, so other features may belong too; raise time_limit."
             warnings.warn(message, IncompleteWarning, stacklevel=4)
@@ -283,7 +162,7 @@ class Contrasts(Enumeration[Contrast]):
 
     def _described(self, first: int, stop: int) -> list[Change]:
         search, row = self._progress.search, self._found.row
-        points = search.found[first : max(stop, 4 * first + PRINTED_ROWS)]  # they share a call of the model
+        points = search.found[first : max(stop, 4 * first + REPLAYED_AT_FIRST[search.literals.level])]
         if search.question == ANYTHING:
             return [Change(Status.PROVED, row.point, cost=0)]
         changes = self._progress.aside(
@@ -311,7 +190,7 @@ def all_reasons(
         subject.seconds(time_limit),
     )
     answers = answer(subject.setting(table.layout), table, opening, subject.runner, seconds, "reasons")
-    return Reasons(answers, opening, seconds)
+    return Reasons(answers, minimum, limit, seconds)
 
 
 def all_contrasts(
@@ -328,7 +207,7 @@ def all_contrasts(
     opening, table = _Opening(False, minimum, level, limit, target), subject.one_row(x)
     seconds = subject.seconds(time_limit)
     answers = answer(subject.setting(table.layout), table, opening, subject.runner, seconds, "contrasts")
-    contrasts, deployment = Contrasts(answers, opening, seconds), copy(subject.deployment)
+    contrasts, deployment = Contrasts(answers, minimum, limit, seconds), copy(subject.deployment)
     deployment.data = None  # a result holds no other row
     vars(contrasts).update(_deployment=deployment)
     return contrasts

@@ -1,4 +1,4 @@
-"""The eight problems of Table 1 of Audemard et al. (2023) equal exhaustion, at both levels, under each kind of theory."""
+"""The eight problems of Audemard et al. (2023), Table 1, against exhaustion: both levels, each kind of theory."""
 
 from functools import cache
 

@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from xgboost import XGBClassifier
 
 import constrained_xai as cx
-from constrained_xai.explanations import hitting, least
+from constrained_xai.explanations import abductive, hitting, least
 from constrained_xai.search.clock import Clock
 from constrained_xai.search.oracle import FOUND, UNKNOWN
 
@@ -24,7 +24,8 @@ RULES = ["x0 == 0 or x1 == 1", "x2 == 1 or x3 == 1 or x4 == 0"]
 def _build(family, n_classes, ruled):
     random = np.random.default_rng(n_classes)
     data = ROWS.sample(400, random_state=0)
-    y = (data.to_numpy() - 0.5) @ random.normal(size=(N, n_classes))
+    plain, one, other = (data.to_numpy() - 0.5) @ random.normal(size=(3, N, n_classes))
+    y = plain + one * other
     model = RandomForestClassifier(12, max_depth=5) if family == "forest" else XGBClassifier(n_estimators=15)
     model.set_params(random_state=0, n_jobs=1).fit(data, y.argmax(axis=1))
     possible = np.all([ROWS.eval(rule) | (not ruled) for rule in RULES], axis=0)
@@ -48,6 +49,8 @@ def bits(reason):
 @pytest.mark.parametrize(("family", "n_classes"), [("forest", 2), ("xgboost", 2), ("xgboost", 3)])
 def test_least_reasons_equal_exhaustion(monkeypatch, family, n_classes, ruled):
     monkeypatch.setattr(hitting, "FIRST_ROOM", 2)
+    for module in (abductive, least):  # the worst order, so that the first reason leaves something to gain
+        monkeypatch.setattr(module, "deletion_order", lambda setting, _: setting.by_usage[::-1].copy())
     explainer, labels, possible, rows = _build(family, n_classes, ruled)
     reasons, gained = explainer.abductive(ROWS.iloc[rows], minimum=True), 0
     for row, reason, plain in zip(rows, reasons, explainer.abductive(ROWS.iloc[rows]), strict=True):

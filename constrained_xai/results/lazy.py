@@ -1,0 +1,140 @@
+"""A sequence of one row's explanations that searches only as far as it is read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar, overload
+
+import numpy as np
+import pandas as pd
+
+from constrained_xai.explanations.progress import Progress
+from constrained_xai.explanations.running import Answers
+from constrained_xai.explanations.status import Status
+from constrained_xai.results.base import PRINTED_ROWS, Result
+
+R = TypeVar("R", bound=Result)
+
+
+class Enumeration(Result, Sequence[R]):
+    """Explanations of one row. Iterating and indexing search only as far as they need.
+
+    ``len``, ``complete``, ``status``, ``message`` and ``to_frame`` search to the end, or to a limit. The time
+    limit counts only the time spent on searching.
+    """
+
+    _kind: type[R]
+    _columns: ClassVar[list[str]]
+    _minimum: bool
+    _limit: int | None
+    _progress: Progress
+    _items: list[R]
+
+    def __init__(self, answers: Answers, minimum: bool, limit: int | None, seconds: float) -> None:
+        found = answers.found[0]
+        super().__init__(answers.setting, answers.table, answers.points[0], answers.scores[0], found)
+        progress = Progress(answers.setting, getattr(found, "search", None), seconds)
+        vars(self).update(_minimum=minimum, _limit=limit, _progress=progress, _items=[])
+
+    @property
+    def complete(self) -> bool:
+        """Whether it is proved that there are no others."""
+        count = len(self)
+        return not self._invalid and self._progress.reach(count + 1) == count and self._progress.complete
+
+    @property
+    def status(self) -> Status:
+        """``proved`` if it is complete or has reached ``limit``, and otherwise as for every result."""
+        if self._invalid:
+            return Status.INVALID
+        count = len(self)
+        if count == self._limit or self._progress.complete:
+            return Status.PROVED if count else Status.IMPOSSIBLE
+        return Status.PARTIAL if count else Status.UNKNOWN
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a line for each explanation."""
+        records = [{"prediction": item.prediction, **item._record()} for item in self[:]]
+        return pd.DataFrame(records, columns=self._columns)
+
+    def __len__(self) -> int:
+        return self._reach(np.inf)
+
+    def __bool__(self) -> bool:
+        return self._reach(1) > 0
+
+    def __iter__(self) -> Iterator[R]:
+        position = 0
+        while self._reach(position + 1) > position:
+            yield self._item(position)
+            position += 1
+
+    @overload
+    def __getitem__(self, position: int) -> R: ...
+
+    @overload
+    def __getitem__(self, position: slice) -> list[R]: ...
+
+    def __getitem__(self, position: int | slice) -> R | list[R]:
+        if isinstance(position, slice):
+            forward = (
+                position.stop is not None and min(position.start or 0, position.stop, position.step or 1) >= 0
+            )
+            return list(map(self._item, range(self._reach(position.stop if forward else np.inf))[position]))
+        count = self._reach(position + 1 if position >= 0 else np.inf)
+        if not -count <= position < count:
+            why = f": {self.message}" if self.message else ""
+            raise IndexError(f"There is no {self._noun} at position {position}; {count} found{why}.")
+        return self._item(position % count)
+
+    @property
+    def _invalid(self) -> bool:
+        return self._found.status == Status.INVALID
+
+    @property
+    def _noun(self) -> str:
+        return self._kind.__name__.lower()
+
+    def _reach(self, count: float) -> int:
+        """Search until there are so many, and return how many of them there are."""
+        return self._progress.reach(min(count, self._limit or np.inf))
+
+    def _item(self, position: int) -> R:
+        with self._progress.lock:
+            if position >= len(self._items):
+                for found in self._described(len(self._items), position + 1):
+                    self._items.append(
+                        self._kind(self._setting, self._table, self._point, self._scores, found)
+                    )
+        return self._items[position]
+
+    def _described(self, first: int, stop: int) -> list[Any]:
+        """Return the answers from ``first`` on, at least up to ``stop``."""
+        return self._progress.search.found[first:stop]
+
+    @cached_property
+    def _own_prediction(self) -> Any:
+        return None if self._invalid else self._setting.head.predict(self._scores[None]).tolist()[0]
+
+    def _headline(self) -> str:
+        count, kind = len(self), "least" if self._minimum else "subset-minimal"
+        many = f"{count:,} {kind} {self._noun}{'s' * (count != 1)}"
+        return f"Predicted {self._decision(self.prediction)}: {many}"
+
+    def _lines(self) -> list[tuple[str, ...]]:
+        lines = [(str(number), *self._line(item)) for number, item in enumerate(self[:PRINTED_ROWS])]
+        return lines + [("...", *[""] * (len(own) - 1)) for own in lines[:1] if len(self) > PRINTED_ROWS]
+
+    def _line(self, item: R) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def _caveat(self) -> str:
+        if len(self) == self._limit:
+            known = self._progress.complete and len(self._progress.search.found) == len(self)
+            return "" if known else f"stopped at limit={len(self)}; .complete says whether there are others"
+        return {
+            Status.PARTIAL: f"time ran out: each {self._noun} is proved, but there may be others",
+            Status.UNKNOWN: f"time ran out before any {self._noun} was proved",
+            Status.IMPOSSIBLE: "no possible row gets the wanted prediction",
+        }.get(self.status, "")
