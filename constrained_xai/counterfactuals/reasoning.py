@@ -81,7 +81,7 @@ class Counterfactuals(Contrasts):
         numbers = tuple(map(setting.feature_number, as_names(fixed, "fixed")))
         scope = Scope(minimal, numbers, formulas, max_changes, target)
         answers = answer(setting, table, scope, subject.runner, seconds, "counterfactuals")
-        super().__init__(answers, scope, seconds)  # type: ignore[arg-type]
+        super().__init__(answers, minimal == "size", None, seconds)
         deployment = copy(subject.deployment)
         deployment.data = None  # a result holds no other row
         vars(self).update(_deployment=deployment, _scope=scope, _seconds=seconds)

@@ -57,8 +57,8 @@ class EveryPoint(ContrastSearch):
         start = np.arange(len(self.found) + 1, dtype=np.int32) * np.int32((sizes[:width] > 1).sum())
         return Clauses(start, others, np.full(len(self.found), -1, np.int32))
 
-    def _listed(self, session: Session) -> None:
-        return None
+    def list_outright(self, session: Session) -> bool:
+        return False
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,6 @@ class Scope:
     where: tuple[Formula, ...]
     max_changes: int | None
     target: Any
-
-    limit = None  # of the listing, which only time ends
 
     def __post_init__(self) -> None:
         if self.minimal not in ("subset", "size", None):
