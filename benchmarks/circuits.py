@@ -70,7 +70,7 @@ def by_definition(labels: np.ndarray, row: np.ndarray) -> np.ndarray:
 
 
 def slides(most_rows: int, plot: str) -> None:
-    """Time all scores of a growing number of rows, four ways, and check that they agree."""
+    """Time all scores of a growing number of rows, four ways (best of three), and check that they agree."""
     bits, labels = binarised(13)
     network = train(bits, labels, 13)
     circuit = _compile(network, bits, labels, 60)
@@ -91,11 +91,16 @@ def slides(most_rows: int, plot: str) -> None:
         np.testing.assert_allclose(way(rows[:3]), tabulated(rows[:3]), atol=1e-12)
     counts = np.unique(np.linspace(0, len(rows), 6).astype(int).clip(1))
     seconds = pd.DataFrame(
-        {name: [_timed(way, rows[:n])[1] for n in counts] for name, way in ways.items()}, counts
+        {
+            name: [min(_timed(way, rows[:n])[1] for _ in range(3)) for n in counts]
+            for name, way in ways.items()
+        },
+        counts,
     )
     print(seconds.rename_axis("rows").to_string(float_format="{:.5f}".format))
     title = "All SHAP scores of a 13-13-1 binary network"
     axes = seconds.plot(marker="o", logy=True, xlabel="rows", ylabel="total seconds", title=title)
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     axes.figure.savefig(plot, dpi=150, bbox_inches="tight")
 
 

@@ -11,6 +11,7 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -18,7 +19,7 @@ from constrained_xai.circuits.gates import FALSE, TRUE, Builder, Gates, leaf
 from constrained_xai.circuits.limits import Limits, TooLargeError
 from constrained_xai.circuits.thresholds import Diagram
 
-SMALL = Limits(1.0, 50_000)  # what is compiled in the caller's process
+SMALL_SECONDS, SMALL_SIZE = 1.0, 50_000  # what is compiled in the caller's process
 SMALL_WIDTH = 1_000  # inputs; the library recurses as deep as there are, which a thread's stack may not hold
 
 
@@ -62,7 +63,7 @@ class _Workshop:
         node.ref()
         for old in dropped:
             old.deref()
-        if self.manager.dead_size() > max(self.manager.live_size(), SMALL.size):
+        if self.manager.dead_size() > max(self.manager.live_size(), SMALL_SIZE):
             self.manager.garbage_collect()
         if self.manager.live_size() > self._limits.size:
             raise TooLargeError(f"max_size={self._limits.size:,} gates")
@@ -106,10 +107,9 @@ def _substitute(shop: _Workshop, diagram: Diagram, inputs: Sequence[Any]) -> Any
 def _run(build: Callable[..., Gates], arguments: tuple, width: int, limits: Limits) -> Gates:
     start = monotonic()
     if width <= SMALL_WIDTH:
-        try:
-            return build(*arguments, Limits(min(limits.seconds or 1.0, 1.0), min(limits.size, SMALL.size)))
-        except TooLargeError:
-            pass
+        small = Limits(min(limits.seconds or SMALL_SECONDS, SMALL_SECONDS), min(limits.size, SMALL_SIZE))
+        with suppress(TooLargeError):
+            return build(*arguments, small)
     left = None if limits.seconds is None else limits.seconds - (monotonic() - start)
     try:
         finished = subprocess.run(

@@ -64,18 +64,22 @@ def classify(space: Space) -> TheoryClass:
             "Horn", "every clause, of the rules and of the types, has at most one positive condition"
         )
     for group, cyclic in _groups(members):
-        if cyclic and not krom[group].all() and not horn[group].all():
+        small = len({variable for clause in group for variable in members[clause]}) <= 2
+        if cyclic and not small and not krom[group].all() and not horn[group].all():
             if space.theory.compiled:
                 return TheoryClass("tractable", "it is compiled")
             rule = space.theory.rules[clauses.rule[group[np.argmax(~krom[group] * 1 + ~horn[group])]]]
             return TheoryClass(
-                "general", f'"{rule}" is on or beside a cycle of rules that is neither Krom nor Horn'
+                "general",
+                f'"{rule}" is among connected rules that form a cycle, and are neither all Krom nor all Horn',
             )
     if odd is not None:
         return TheoryClass(
             "tractable", f"the conditions on {odd} need clauses that are not Krom, as closed levels do"
         )
-    return TheoryClass("tractable", "each connected group of rules is Krom, Horn or free of cycles")
+    return TheoryClass(
+        "tractable", "each connected group of rules is Krom, Horn, free of cycles or about two features"
+    )
 
 
 def _usual(space: Space, variable: int) -> np.ndarray:

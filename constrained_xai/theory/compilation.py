@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import combinations, pairwise
+from math import comb
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -48,10 +49,12 @@ def _compile(space: Space, limits: Limits) -> Gates | None:
         return own[literals.mask(index, space.sizes[variable])[firsts[own - 1]]].tolist()
 
     clauses = [own.tolist() for own in inputs.values()]
-    clauses += [[-one, -other] for own in clauses for one, other in combinations(own, 2)]
-    for first, stop in pairwise(space.clauses.start.tolist()):
-        clauses.append([block for index in range(first, stop) for block in among(index)])
     try:
+        if sum(comb(len(own), 2) for own in clauses) > limits.size:
+            raise TooLargeError(f"max_size={limits.size:,} gates")
+        clauses += [[-one, -other] for own in clauses for one, other in combinations(own, 2)]
+        for first, stop in pairwise(space.clauses.start.tolist()):
+            clauses.append([block for index in range(first, stop) for block in among(index)])
         return compile_cnf(clauses, len(owners), limits)
     except TooLargeError as limit:
         raise TheoryError(

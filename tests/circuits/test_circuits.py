@@ -13,7 +13,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 import constrained_xai as cx
 from constrained_xai.circuits import compiling
-from constrained_xai.circuits.limits import Limits
 from tests.support.worlds import World
 
 NAMES = list("abcdef")
@@ -131,6 +130,17 @@ def test_logical_queries(seed, rules):
             np.testing.assert_allclose(scores, world.responsibility(row, definition))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_verdicts(seed):
+    model, labels = random_model(seed)
+    explainer = cx.Explainer(model)
+    for axis, name in enumerate(NAMES):
+        rises = np.diff(labels.reshape((2,) * 6), axis=axis)
+        assert explainer.can_flip(name).holds == rises.any()
+        assert explainer.is_monotone(name).holds == (rises >= 0).all()
+        assert explainer.is_monotone(name, increasing=False).holds == (rises <= 0).all()
+
+
 @pytest.mark.parametrize("seed", [1, 2, 4, 5])
 def test_cnf_of_a_network(seed):
     network, labels = random_model(seed)
@@ -151,7 +161,7 @@ def test_sums_are_not_rounded():
 
 
 def test_a_compilation_in_its_own_process_gives_the_same(monkeypatch):
-    monkeypatch.setattr(compiling, "SMALL", Limits(1.0, 1))
+    monkeypatch.setattr(compiling, "SMALL_SIZE", 1)
     network, labels = random_model(2)
     assert network.compile().predict(DOMAIN).tolist() == labels.tolist()
 

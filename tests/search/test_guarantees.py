@@ -25,6 +25,7 @@ COLOURING = [f"{a} == '{level}' implies {b} != '{level}'" for a, b in ("pq", "qs
         ({"p": OPEN, "q": OPEN, "s": OPEN}, COLOURING, "Krom"),
         ({"p": CLOSED, "q": CLOSED, "s": CLOSED}, COLOURING, "general"),
         ({"p": CLOSED}, ["p == 'r' implies a"], "tractable"),
+        ({"p": CLOSED, "q": CLOSED}, COLOURING[:3], "tractable"),
         ({}, ["a and b implies c", "c and d implies a"], "Horn"),
         ({}, ["a or b or c", "not (a and b and c)"], "general"),
     ],

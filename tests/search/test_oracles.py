@@ -4,6 +4,7 @@ import itertools
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import constrained_xai as cx
@@ -12,6 +13,7 @@ from constrained_xai.search.clock import Clock
 from constrained_xai.search.goals import breaking
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, find, find_cheap
 from constrained_xai.search.problem import Problem
+from constrained_xai.search.sat import SatOracle
 from constrained_xai.search.scan import ScanOracle
 from tests.support.worlds import integer_world
 
@@ -105,3 +107,34 @@ def test_time_runs_out_on_a_pigeonhole_theory():
     with pytest.warns(cx.IncompleteWarning):
         contrast = cx.Explainer(tree, theory=cx.Theory(rules=rules)).contrastive(np.ones(133), time_limit=0.2)
     assert contrast.status == "unknown"
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_tractable_class_never_needs_the_sat_solver(seed, monkeypatch):
+    random, calls = np.random.default_rng(seed), []
+    levels = cx.Categorical([0, 1, 2], closed=bool(seed % 2))
+    features = {"a": cx.Integer(0, 3), "b": cx.Integer(0, 3), "c": cx.Boolean(), "d": levels, "e": levels}
+    tests = ["a >= 1", "a >= 2", "a >= 3", "b >= 1", "b >= 3", "c", "d == 0", "d == 1", "e == 0", "e == 2"]
+
+    def some(count):
+        return random.choice(tests, count, replace=False).tolist()
+
+    def grow(depth):
+        return cx.Tree(*some(1), grow(depth - 1), grow(depth - 1)) if depth else int(random.integers(2))
+
+    rules = [
+        f"{' and '.join(some(1 + seed % 4 // 2))} implies {some(1)[0]}" for _ in range(2 if seed % 2 else 6)
+    ]
+    theory = cx.Theory(features, rules)
+    explainer = cx.Explainer(cx.Tree("c", grow(3), grow(3), features=features), theory=theory)
+    X = pd.DataFrame(
+        itertools.product(range(4), range(4), range(2), range(3), range(3)), columns=list(features)
+    )
+    X = X.drop(theory.violations(X).index).sample(6, replace=True, random_state=0)
+    original, name = SatOracle.find, explainer.guarantees.theory_class
+    monkeypatch.setattr(SatOracle, "find", lambda *given: calls.append(1) or original(*given))
+    results = list(explainer.abductive(X, level="condition"))
+    if name == "Krom":
+        results += [*explainer.contrastive(X, level="condition"), *explainer.contrastive(X)]
+    assert {own.status for own in results} <= {"proved", "impossible"}
+    assert not calls or name == "general"
