@@ -28,8 +28,8 @@ BY_ROW = "unless seen"  # for closed=None, as TOML has no null
 INTERVAL_KEYS = ("left", "right", "closed")  # of the levels that pandas.cut makes
 
 
-def save(theory: Theory, path: str | os.PathLike[str]) -> None:
-    """Write a theory, so that the path holds either the old file or the whole new one."""
+def to_text(theory: Theory) -> str:
+    """Return a theory as TOML."""
     import tomli_w
 
     document = {
@@ -44,8 +44,12 @@ def save(theory: Theory, path: str | os.PathLike[str]) -> None:
         "ties": [_entry(tie) for tie in theory.ties],
         "suggestions": {name: _entry(group) for name, group in theory.suggestions.items()},
     }
-    content = tomli_w.dumps({key: part for key, part in document.items() if part or part is False}).encode()
-    target = Path(path).resolve()
+    return tomli_w.dumps({key: part for key, part in document.items() if part or part is False})
+
+
+def save(theory: Theory, path: str | os.PathLike[str]) -> None:
+    """Write a theory, so that the path holds either the old file or the whole new one."""
+    content, target = to_text(theory).encode(), Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {str(target.parent)!r} to save the theory in.")
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -63,8 +67,12 @@ def save(theory: Theory, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Theory:
     """Read a theory, or say what is wrong and where."""
-    text = read_text(path)
-    with _inside(repr(os.fspath(path))):
+    return from_text(read_text(path), repr(os.fspath(path)))
+
+
+def from_text(text: str, where: str) -> Theory:
+    """Read a theory from TOML. Errors begin with ``where``."""
+    with _inside(where):
         try:
             return _theory(tomllib.loads(text))
         except TheoryError:
