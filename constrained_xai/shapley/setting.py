@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from constrained_xai.circuits.form import CircuitModel
 from constrained_xai.errors import InputError, suggestion
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.form import Model
 from constrained_xai.model.table import Layout, Table
 from constrained_xai.model.trees import Trees
+from constrained_xai.shapley.circuits import check_options, circuit_game
 from constrained_xai.shapley.forks import Forks, list_forks
 from constrained_xai.shapley.games import BackgroundGame, DescentGame, Game
 from constrained_xai.shapley.marginals import observed_marginals, uniform_marginals
@@ -48,6 +51,11 @@ class Setting:
         """Check the options, without any work on the background."""
         _check_choice("model_output", model_output, MODEL_OUTPUTS)
         _check_choice("feature_perturbation", game, GAMES)
+        model = deployment.model(deployment.layout)
+        if isinstance(model, CircuitModel):
+            return cls(
+                deployment, assumptions, model_output, check_options(model_output, game, deployment.data)
+            )
         if game == "auto":
             game = "tree_path_dependent" if deployment.data is None else "interventional"
         if game in ("interventional", "product") and deployment.data is None:
@@ -55,7 +63,6 @@ class Setting:
                 f"feature_perturbation={game!r} needs a background. Pass one with Explainer(model, data), "
                 "or use 'tree_path_dependent'."
             )
-        model = deployment.model(deployment.layout)
         check_output(model, model_output)
         if is_rescaled(model, model_output) and game != "interventional":
             raise InputError(
@@ -66,7 +73,11 @@ class Setting:
 
     def game(self, layout: Layout, players: Players, tree_limit: int | None) -> Game:
         """Set up the game for rows of one layout."""
-        model = _limited(self.deployment.model(layout), tree_limit)
+        model = self.deployment.model(layout)
+        if isinstance(model, CircuitModel):
+            space, background = self.assumptions.space(layout), partial(self._background, model)
+            return circuit_game(model, self.feature_perturbation, players, tree_limit, space, background)
+        model = _limited(model, tree_limit)
         if self.model_output == "label":
             model = label_model(model)
         forks, n_players = list_forks(model.trees, model.splits, players.of_columns), len(players.names)
