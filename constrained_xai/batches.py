@@ -53,7 +53,8 @@ class Runner:
             step = min(most, least * -(-n_rows // (least * workers * PARTS_PER_WORKER)))
             slices = [slice(first, min(first + step, n_rows)) for first in range(0, n_rows, step)]
             parallel = joblib.Parallel(self.n_jobs, prefer="threads", return_as="generator", batch_size=1)
-            results = parallel(joblib.delayed(work)(shared, take(rows)) for rows in slices)
+            parcel = _Parcel(work, shared)
+            results = parallel(joblib.delayed(_Parcel.work_on)(parcel, take(rows)) for rows in slices)
             parts = ((rows, result) for result, rows in zip(results, slices, strict=True))
         return self._with_bar(parts, n_rows, label) if self.progress and n_rows > 1 else parts
 
@@ -75,6 +76,20 @@ class Runner:
         finally:
             if bar is not None:
                 bar.close()
+
+
+@dataclass(frozen=True, eq=False)
+class _Parcel:
+    """What all parts share. Dask sends an argument once to each worker only if it says that it is large."""
+
+    work: Callable[[Any, Any], Any]
+    shared: Any
+
+    def __sizeof__(self) -> int:
+        return 1 << 20
+
+    def work_on(self, part: Any) -> Any:
+        return self.work(self.shared, part)
 
 
 def _in_turn(

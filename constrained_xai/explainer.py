@@ -381,7 +381,6 @@ def _with_enforced(model: Any, theory: Any) -> Any:
     """Add the theory of a validator at the head of a pipeline: other rows get no prediction at all."""
     if hasattr(type(model), "__enforced_theory__") and (enforced := model.__enforced_theory__()):
         return enforced | as_theory(theory)
-    if hasattr(type(model), "__explained_estimator__"):
-        return _with_enforced(model.__explained_estimator__(), theory)
-    inner = model.steps[0][1] if hasattr(model, "steps") else getattr(model, "best_estimator_", None)
+    fitted = getattr(model, "best_estimator_", getattr(model, "estimator_", None))
+    inner = model.steps[0][1] if hasattr(model, "steps") else fitted
     return theory if inner is None else _with_enforced(inner, theory)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 Kernel = Callable[..., Any]
 
@@ -31,9 +32,24 @@ def lean_kernel(function: Kernel) -> Kernel:
     return kernel(function, _nrt=False)
 
 
+def pointed_kernel(function: Kernel) -> Kernel:
+    """Compile a lean kernel that is only called through its address."""
+    return kernel(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
 def inline(function: Kernel) -> Kernel:
     """Compile a small function that only kernels call, into each caller. It cannot allocate."""
     return step(function, forceinline=True)
+
+
+def shared(function: Kernel) -> Kernel:
+    """Leave a function as it is for Python, and let lean kernels call it too."""
+    return register_jitable(_nrt=False, error_model="numpy")(function)
+
+
+def expanded(function: Kernel) -> Kernel:
+    """Paste a small function into the kernels that call it, so that it can return views of arrays."""
+    return numba.njit(inline="always")(function)
 
 
 def step(function: Kernel, **options: Any) -> Kernel:

@@ -66,7 +66,7 @@ class Abduction:
             return reason
         box = literals.box(possible, literals.chosen(reason.kept))
         nodes = NO_LIMIT if self.widen == "full" else WIDENING_NODES
-        maximal = widen(oracle, setting, reason.kept[::-1], row.point, possible, box, nodes)
+        maximal = widen(oracle, setting, reason.kept, row.point, possible, box, nodes)
         return reason._replace(ranges=np.packbits(box), maximal=maximal)
 
 
@@ -118,7 +118,7 @@ def _delete(
         count_literal(literals, index, 1.0, barred)
     for cell in range(len(box)):
         box[cell] = possible[cell] and barred[cell] == 0
-    count, proved = 0, True
+    count, proved, near = 0, True, literals.point
     for index in order:
         variable = literals.sets.variable[index]
         cells = range(literals.offsets[variable], literals.offsets[variable + 1])
@@ -127,10 +127,12 @@ def _delete(
         for cell in cells:  # the box so far is safe, so search only what is new
             box[cell] = possible[cell] and barred[cell] == 0 and not box[cell]
             opened |= box[cell]
-        outcome = find(oracle, box, literals.point, witnesses[count]) if opened else NONE
+        outcome = find(oracle, box, near, witnesses[count]) if opened else NONE
         if outcome != NONE:
             count_literal(literals, index, 1.0, barred)
-            if outcome != FOUND:
+            if outcome == FOUND:
+                near = witnesses[count]  # the next one is seldom far from it
+            else:
                 witnesses[count, 0], proved = -1, False
             kept[count] = index
             count += 1

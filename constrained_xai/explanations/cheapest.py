@@ -2,103 +2,153 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from constrained_xai.explanations.status import Status
+from constrained_xai.jit import lean_kernel, shared
 from constrained_xai.search.clock import NO_LIMIT
-from constrained_xai.search.oracle import NONE, UNKNOWN, Oracle, find, find_cheap
+from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, Oracle, find, find_cheap, run
 
-FIRST_NODES = 1_000  # of each search in the first round
+FIRST_NODES = 1_000  # of each request in the first round
 GROWTH = 4  # of the nodes from round to round
 QUICK_STEPS = 3  # budgets tried before asking whether there is any point at all
 BUDGET_GROWTH = 1.25
 
+_LOWER, _COST, _STEP = range(3)
 
-@dataclass
-class Cheapest:
-    """No point costs less than ``lower``, and ``point`` costs ``cost``. Costs that differ do so by ``step``."""
 
+class _Search(NamedTuple):
     box: np.ndarray
     near: np.ndarray
     costs: np.ndarray
     offsets: np.ndarray
-    lower: float = 0.0
-    step: float = 1.0
-    point: np.ndarray | None = None
-    cost: float = np.inf
+    bounds: np.ndarray  # lower, cost, step
+    points: np.ndarray  # the best, which begins with -1 while there is none, and room for another
+
+
+class Cheapest:
+    """No point costs less than ``lower``, and ``point`` costs ``cost``. Costs that differ do so by ``step``."""
+
+    def __init__(
+        self,
+        box: np.ndarray,
+        near: np.ndarray,
+        costs: np.ndarray,
+        offsets: np.ndarray,
+        lower: float = 0.0,
+        step: float = 1.0,
+        cost: float = np.inf,
+    ) -> None:
+        points = np.empty((2, len(near)), np.int32)
+        points[0, 0] = -1
+        self._search = _Search(box, near, costs, offsets, np.array([lower, cost, step], float), points)
+
+    @property
+    def lower(self) -> float:
+        return self._search.bounds.item(_LOWER)
+
+    @property
+    def cost(self) -> float:
+        return self._search.bounds.item(_COST)
+
+    @property
+    def point(self) -> np.ndarray | None:
+        return None if self._search.points.item(0) < 0 else self._search.points[0].copy()
 
     @property
     def done(self) -> bool:
-        return self.lower > self.cost - self.step or self.lower == np.inf
+        return _done(self._search.bounds.tolist())
 
     @property
     def status(self) -> Status:
-        if self.point is None:
+        if self._search.points.item(0) < 0:
             return Status.IMPOSSIBLE if self.done else Status.UNKNOWN
         return Status.PROVED if self.done else Status.PARTIAL
 
-    def solve(self, oracle: Oracle) -> Cheapest:
+    def advance(self, oracle: Oracle, nodes: int) -> bool:
+        """Search, with so many nodes for each request. Return whether it is done."""
+        return run(_advance, oracle, self._search, nodes)
+
+    def solve(self, oracle: Oracle, *, any_will_do: bool = False) -> Cheapest:
         """Go on until it is done or time is up."""
         nodes = FIRST_NODES
         while not self.advance(oracle, nodes) and nodes < NO_LIMIT and oracle.clock.remaining():
+            if any_will_do and self.point is not None:
+                break
             nodes = min(nodes * GROWTH, NO_LIMIT) if self.point is None else NO_LIMIT
         return self
 
-    def solve_loosely(self, oracle: Oracle) -> None:
-        """Find some point, and the cheapest if that is easy."""
-        if not self.advance(oracle, FIRST_NODES) and self.point is None:
-            self._find_any(oracle, NO_LIMIT)
-
-    def advance(self, oracle: Oracle, nodes: int) -> bool:
-        """Search, with so many nodes for each request. Return whether it is done."""
-        steps, stuck = 0, False
-        while not self.done and not stuck:
-            stuck = not self._deepen(oracle, nodes)
-            steps += 1
-            if self.point is None and not self.done and (stuck or steps == QUICK_STEPS):
-                self._find_any(oracle, nodes)
-        return self.done
-
     def offer(self, point: np.ndarray) -> None:
         """Take a point that meets the goal, if it is the cheapest so far."""
-        if (cost := self.costs[self.offsets[:-1] + point].sum()) < self.cost:
-            self.point, self.cost = point, float(cost)
+        self._search.points[1] = point
+        _take(self._search)
 
-    def _deepen(self, oracle: Oracle, nodes: int) -> bool:
-        """Search within the next budget. Return whether that search finished."""
-        budget = self.lower * BUDGET_GROWTH // self.step * self.step
-        budget = min(max(budget, self.lower), self.cost - self.step)
-        outcome = self._search(oracle, budget, nodes, self.step if budget > self.lower else 0.0)
-        if outcome == NONE:
-            self.lower = budget + self.step
-            if budget > QUICK_STEPS * self.step and budget >= self._dearest():
-                self.lower = np.inf
-        elif outcome != UNKNOWN:
-            self.lower = self.cost
-        return outcome != UNKNOWN
 
-    def _find_any(self, oracle: Oracle, nodes: int) -> None:
-        """Prove that there is no point, or get one to show if time runs out."""
-        point = np.empty_like(self.near)
-        outcome = find(oracle, self.box, self.near, point, nodes)
-        if outcome == NONE:
-            self.lower = np.inf
-        elif outcome != UNKNOWN:
-            self.offer(point)
-            if (
-                not self.done
-                and self._search(oracle, self.cost - self.step, FIRST_NODES, self.step) != UNKNOWN
-            ):
-                self.lower = self.cost
+@shared
+def _done(bounds: np.ndarray) -> bool:
+    return bounds[_LOWER] > bounds[_COST] - bounds[_STEP] or bounds[_LOWER] == np.inf
 
-    def _search(self, oracle: Oracle, budget: float, nodes: int, step: float) -> int:
-        point = np.full_like(self.near, -1)
-        outcome = find_cheap(oracle, self.box, self.near, point, self.costs, budget, step=step, nodes=nodes)
-        if point[0] >= 0:
-            self.offer(point)
-        return outcome
 
-    def _dearest(self) -> float:
-        return np.maximum.reduceat(np.where(self.box, self.costs, 0), self.offsets[:-1]).sum()
+@lean_kernel
+def _take(search: _Search) -> None:
+    """Keep the second point if it is cheaper than the first."""
+    best, other, cost = search.points[0], search.points[1], 0.0
+    if other[0] < 0:
+        return
+    for variable in range(len(other)):
+        cost += search.costs[search.offsets[variable] + other[variable]]
+    if cost < search.bounds[_COST]:
+        search.bounds[_COST] = cost
+        for variable in range(len(other)):
+            best[variable] = other[variable]
+
+
+@shared
+def _within(oracle: Oracle, search: _Search, budget: float, step: float, nodes: int) -> int:
+    """Look for a point within a budget, and draw the conclusions."""
+    bounds, search.points[1, 0] = search.bounds, -1
+    outcome = find_cheap(oracle, search.box, search.near, search.points[1], search.costs, budget, step, nodes)
+    _take(search)
+    if outcome == NONE:
+        bounds[_LOWER] = max(budget + bounds[_STEP], np.nextafter(budget, np.inf))
+    if outcome == FOUND or (outcome == NONE and budget >= bounds[_COST] - bounds[_STEP]):
+        bounds[_LOWER] = bounds[_COST]
+    return outcome
+
+
+@lean_kernel
+def _dearest(search: _Search) -> float:
+    total = 0.0
+    for variable in range(len(search.near)):
+        most = 0.0
+        for cell in range(search.offsets[variable], search.offsets[variable + 1]):
+            if search.box[cell] and search.costs[cell] < np.inf:
+                most = max(most, search.costs[cell])
+        total += most
+    return total
+
+
+@lean_kernel
+def _advance(oracle: Oracle, search: _Search, nodes: int) -> bool:
+    bounds, step, n_budgets, outcome = search.bounds, search.bounds[_STEP], 0, NONE
+    while not _done(bounds) and outcome != UNKNOWN:
+        budget = np.floor(bounds[_LOWER] * BUDGET_GROWTH / step) * step
+        budget = min(max(budget, bounds[_LOWER]), bounds[_COST] - step)
+        outcome = _within(oracle, search, budget, step if budget > bounds[_LOWER] else 0.0, nodes)
+        n_budgets += 1
+        if _done(bounds) or bounds[_COST] < np.inf:
+            continue
+        if outcome == NONE and n_budgets > QUICK_STEPS and budget >= _dearest(search):
+            bounds[_LOWER] = np.inf
+        elif outcome == UNKNOWN or n_budgets == QUICK_STEPS:
+            # Prove that there is no point, or get one to show if time runs out.
+            anywhere = find(oracle, search.box, search.near, search.points[1], nodes)
+            if anywhere == NONE:
+                bounds[_LOWER] = np.inf
+            elif anywhere == FOUND:
+                _take(search)
+                if outcome == UNKNOWN and not _done(bounds):
+                    _within(oracle, search, bounds[_COST] - step, step, min(nodes, FIRST_NODES))
+    return _done(bounds)

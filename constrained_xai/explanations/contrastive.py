@@ -11,11 +11,12 @@ from constrained_xai.explanations.cheapest import FIRST_NODES, Cheapest
 from constrained_xai.explanations.literals import Level, Literals, check_level
 from constrained_xai.explanations.setting import Row, Session, Setting
 from constrained_xai.explanations.status import Status
-from constrained_xai.explanations.widening import WIDENING_NODES, widen
+from constrained_xai.explanations.widening import widen
+from constrained_xai.jit import lean_kernel
 from constrained_xai.search.goals import ANYTHING, Question, breaking
-from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, Oracle, find, find_cheap
+from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, Oracle, find, find_cheap, mark_hits, run
 
-APPROACH_NODES = 200  # for moving a contrast's values toward the row's own, which proves nothing
+RANGE_NODES = 200  # for the ranges around a contrast, which are true however far they get
 
 
 class Change(NamedTuple):
@@ -49,18 +50,16 @@ class Contrasting:
         oracle, literals = session.oracle(question), Literals.of(setting, row.point, self.level)
         possible = setting.space.possible(row.point)
         search = Cheapest(possible, row.point, literals.costs(), setting.space.offsets, lower=1)
-        if self.minimum:
-            search.solve(oracle)
-        else:
-            search.solve_loosely(oracle)
+        search.solve(oracle, any_will_do=not self.minimum)
         point, status = search.point, search.status
         if point is None:
             return Change(status)
         if status != Status.PROVED:
             point, minimal = shrink_contrast(oracle, literals, possible, point)
             status = Status.PROVED if minimal and not self.minimum else status
-        point = self._without_blanks(oracle, setting, literals, possible, point)
-        return describe_change(session, row, question, literals, point)._replace(status=status)
+        if setting.blanks_possible:
+            point = self._without_blanks(oracle, setting, literals, possible, point)
+        return Change(status, *describe_change(session, row, question, literals, point)[1:])
 
     def _without_blanks(
         self, oracle: Oracle, setting: Setting, literals: Literals, possible: np.ndarray, point: np.ndarray
@@ -108,46 +107,86 @@ def describe_change(
     within: np.ndarray | bool = True,
 ) -> Change:
     """Move a minimal contrast's values as near to the row's as they go, and find the ranges around them."""
-    setting, broken = session.setting, literals.broken(point)
     if literals.by_condition:  # the broken conditions say it all
-        return Change(Status.PROVED, point, cost=int(broken.sum()))
-    allowed = setting.ordinary(row.point) & within
-    allowed[setting.space.offsets[:-1] + point] = True
-    point = _approach(session.oracle(question), setting, literals.box(allowed, ~broken), row.point, point)
-    return Change(
-        Status.PROVED, point, ranges_around(session, row, point, allowed), int(literals.broken(point).sum())
-    )
+        return Change(Status.PROVED, point, cost=int(literals.broken(point).sum()))
+    space, point = session.setting.space, point.copy()
+    allowed = session.setting.ordinary(row.point)
+    if within is not True:
+        allowed &= within
+    scratch = np.empty((2, len(allowed)), bool), np.empty_like(point)
+    cost = run(_approach, session.oracle(question), literals, space.n_ordered, allowed, point, *scratch)
+    return Change(Status.PROVED, point, ranges_around(session, row, point, allowed), cost)
 
 
 def ranges_around(session: Session, row: Row, point: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     """Widen the changed features of a point within the allowed cells, keeping its decision."""
-    setting = session.setting
-    own = Literals.of(setting, point, "feature")
-    changed = np.flatnonzero(own.broken(row.point))
-    box, allowed = own.costs() == 0, allowed.copy()
-    allowed[setting.space.offsets[changed] + row.point[changed]] = False
-    rivals = session.oracle(breaking(setting.reached(row, point)))
-    widen(rivals, setting, changed, point, allowed, box, WIDENING_NODES)
-    if setting.ruled[changed].any():
+    setting, offsets = session.setting, session.setting.space.offsets
+    changed, box = (point != row.point)[: len(setting.names)].nonzero()[0], np.zeros(len(allowed), bool)
+    _hold(offsets, len(setting.names), point, box)
+    widen(
+        session.oracle(breaking(setting.reached(row, point))),
+        setting,
+        changed,
+        point,
+        allowed,
+        box,
+        RANGE_NODES,
+    )
+    if len(setting.space.clauses.rule):
         _drop_impossible(session.oracle(ANYTHING), setting, changed[setting.ruled[changed]], point, box)
+    for feature in changed.tolist():  # under rules, a range can be safe right across the row's own cell
+        box[offsets[feature] + row.point[feature]] = False
     return np.packbits(box)
 
 
+@lean_kernel
+def _hold(offsets: np.ndarray, n_features: int, point: np.ndarray, box: np.ndarray) -> None:
+    """Make a box of a point's features, with the auxiliaries free."""
+    box[: offsets[n_features]] = False
+    box[offsets[n_features] :] = True
+    for feature in range(n_features):
+        box[offsets[feature] + point[feature]] = True
+
+
+@lean_kernel
 def _approach(
-    oracle: Oracle, setting: Setting, box: np.ndarray, own: np.ndarray, point: np.ndarray
-) -> np.ndarray:
-    """Return the point of the box that meets the goal in the fewest steps, as shares of each feature's cells."""
-    costs, total = np.zeros(len(box)), 0.0
-    for feature in np.flatnonzero(point != own).tolist():
-        n_ordered, first = setting.space.n_ordered[feature], setting.space.offsets[feature]
-        if max(own[feature], point[feature]) < n_ordered:
-            costs[first : setting.space.offsets[feature + 1]] = 1
-            costs[first : first + n_ordered] = np.abs(np.arange(n_ordered) - own[feature]) / n_ordered
-            total += costs[first + point[feature]]
-    nearer = point.copy()
-    if total:
-        find_cheap(oracle, box, own, nearer, costs, total - 1e-9, step=1e-9, nodes=APPROACH_NODES)
-    return nearer
+    oracle: Oracle,
+    literals: Literals,
+    n_ordered: np.ndarray,
+    allowed: np.ndarray,
+    point: np.ndarray,
+    scratch: np.ndarray,
+    other: np.ndarray,
+) -> int:
+    """Move each changed feature in turn to the nearest cell that meets the goal. Return how many are changed."""
+    offsets, n_features, n_changed = literals.offsets, len(literals.sets.variable), 0
+    box, hits = scratch[0], scratch[1]
+    for feature in range(n_features):
+        first, own, stop = offsets[feature], literals.point[feature], offsets[feature + 1]
+        n_changed += point[feature] != own
+        if point[feature] == own or max(own, point[feature]) >= n_ordered[feature]:
+            continue
+        hits[first:stop] = False
+        outcome = FOUND
+        while outcome == FOUND:
+            _hold(offsets, n_features, point, box)
+            outcome = NONE if mark_hits(oracle, point, feature, hits[first:stop]) else UNKNOWN
+            for cell in range(n_ordered[feature]):
+                if (
+                    hits[first + cell]
+                    and allowed[first + cell]
+                    and 0 < abs(cell - own) < abs(point[feature] - own)
+                ):
+                    point[feature] = cell
+            if outcome == UNKNOWN:
+                for cell in range(stop - first):
+                    nearer = cell < n_ordered[feature] and 0 < abs(cell - own) < abs(point[feature] - own)
+                    box[first + cell] = nearer and allowed[first + cell]
+                outcome = find(oracle, box, literals.point, other, RANGE_NODES)
+            if outcome == FOUND:
+                for variable in range(len(point)):
+                    point[variable] = other[variable]
+    return n_changed
 
 
 def _drop_impossible(

@@ -76,6 +76,11 @@ class Setting:
         """A Boolean a feature: does a rule mention it?"""
         return np.isin(np.arange(len(self.names)), self.space.clauses.literals.variable)
 
+    @cached_property
+    def blanks_possible(self) -> bool:
+        """Can a contrast ask for a missing or unseen value?"""
+        return not np.array_equal(self._ordinary, self.space.usual)
+
     def cells(self, feature: int) -> slice:
         """Return where a feature's cells lie in a box."""
         return self._cells[feature]

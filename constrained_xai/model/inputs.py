@@ -64,7 +64,7 @@ class Reader:
     def _read(self, X: Any) -> tuple[Table, bool]:
         if isinstance(X, pd.DataFrame):
             return self._frame(X, "pandas"), False
-        if isinstance(X, pd.Series | Mapping):
+        if is_named_row(X):
             return self._named_row(X), True
         if comes_from(X, "polars"):
             return self._frame(from_polars(X), "polars"), False
@@ -162,6 +162,11 @@ class Reader:
                 f"X has {width} columns, but the model takes {self.source.n_columns}. "
                 "Pass exactly the columns that the model was fitted on."
             )
+
+
+def is_named_row(X: Any) -> bool:
+    """Is it a Series or a dict? One of SciPy's sparse formats is a dict too."""
+    return isinstance(X, pd.Series) or (isinstance(X, Mapping) and not comes_from(X, "scipy"))
 
 
 def _matched(given: Sequence[Hashable], wanted: Sequence[Hashable], spell: Callable[[Any], str]) -> list[int]:

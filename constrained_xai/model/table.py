@@ -142,9 +142,12 @@ class Table:
 
     def take(self, rows: slice | Sequence[int] | np.ndarray) -> Table:
         """Return some rows, by position."""
-        return Table(
-            self.data.iloc[rows] if isinstance(self.data, pd.DataFrame) else self.data[rows], self.layout
-        )
+        if not isinstance(self.data, pd.DataFrame):
+            return Table(self.data[rows], self.layout)
+        frame = self.data.iloc[rows]
+        if isinstance(frame.index, pd.MultiIndex):  # its levels would keep the other rows' labels
+            frame = frame.set_axis(frame.index.remove_unused_levels())
+        return Table(frame, self.layout)
 
     def chunks(self, values: int = 1 << 20) -> Iterator[tuple[slice, Table]]:
         """Split into parts of about so many values, to keep working memory flat."""

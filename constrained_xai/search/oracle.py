@@ -12,14 +12,15 @@ from typing import Any, Protocol
 import numpy as np
 from numba.extending import overload
 
-from constrained_xai.jit import Kernel
+from constrained_xai.jit import Kernel, shared
 from constrained_xai.search.clock import NO_LIMIT, Clock
-from constrained_xai.search.ensemble.engine import FOUND, NONE, UNKNOWN, EnsembleOracle
-from constrained_xai.search.ensemble.pointers import call_at
+from constrained_xai.search.ensemble.engine import FOUND, NONE, UNKNOWN
+from constrained_xai.search.ensemble.handle import EnsembleOracle, call_scan, call_search
 
-__all__ = ["FOUND", "FREE", "NONE", "UNKNOWN", "Oracle", "find", "find_cheap", "run"]
+__all__ = ["FOUND", "FREE", "NONE", "UNKNOWN", "Oracle", "find", "find_cheap", "mark_hits", "run"]
 
 FREE = np.empty(0)  # in place of costs, where changes cost nothing
+_LEAN = {"_nrt": False, "forceinline": True}
 
 
 class Oracle(Protocol):
@@ -47,11 +48,6 @@ class Oracle(Protocol):
         """
 
 
-def find(oracle: Oracle, box: np.ndarray, near: np.ndarray, point: np.ndarray, nodes: int = NO_LIMIT) -> int:
-    """Look for any point in the box. Kernels can call this too."""
-    return oracle.find(box, near, FREE, np.inf, 0.0, nodes, point)
-
-
 def find_cheap(
     oracle: Oracle,
     box: np.ndarray,
@@ -59,23 +55,41 @@ def find_cheap(
     point: np.ndarray,
     costs: np.ndarray,
     budget: float,
-    *,
     step: float = 0.0,
     nodes: int = NO_LIMIT,
 ) -> int:
-    """Look for a point within a budget; with a ``step``, for the cheapest."""
-    return oracle.find(box, near, costs, float(budget), float(step), nodes, point)
+    """Look for a point within a budget; with a ``step``, for the cheapest. Kernels can call this too."""
+    return oracle.find(box, near, costs, float(budget), float(step), int(nodes), point)
+
+
+@shared
+def find(oracle: Oracle, box: np.ndarray, near: np.ndarray, point: np.ndarray, nodes: int = NO_LIMIT) -> int:
+    """Look for any point in the box. Kernels can call this too."""
+    return find_cheap(oracle, box, near, point, FREE, np.inf, 0.0, nodes)
+
+
+def mark_hits(oracle: Oracle, point: np.ndarray, variable: int, cells: np.ndarray) -> bool:
+    """Mark cells of one variable with which a point would be possible and meet the goal.
+
+    Return whether those are all. This only saves requests, so an oracle need not mark any.
+    """
+    return isinstance(oracle, EnsembleOracle) and call_scan(oracle.handle, point, variable, cells)
 
 
 def run(loop: Kernel, oracle: Oracle, *arguments: Any) -> Any:
     """Run a kernel whose first argument is an oracle."""
-    return (loop if isinstance(oracle, EnsembleOracle) else loop.py_func)(oracle, *arguments)  # type: ignore[attr-defined]
+    if isinstance(oracle, EnsembleOracle):
+        return loop(oracle.handle, *arguments)
+    return loop.py_func(oracle, *arguments)  # type: ignore[attr-defined]
 
 
-@overload(find, jit_options={"_nrt": False, "forceinline": True})
-def _compiled_find(oracle, box, near, point, nodes=NO_LIMIT):  # type: ignore[no-untyped-def]
-    def compiled(oracle, box, near, point, nodes=NO_LIMIT):  # type: ignore[no-untyped-def]
-        limits = np.float64(np.inf), np.float64(0), np.int64(nodes)
-        return call_at(oracle.entry, (oracle, box, near, oracle.work.no_costs, *limits, point))
+@overload(find_cheap, jit_options=_LEAN)
+def _find_cheap(oracle, box, near, point, costs, budget, step=0.0, nodes=NO_LIMIT):  # type: ignore[no-untyped-def]
+    return lambda oracle, box, near, point, costs, budget, step=0.0, nodes=NO_LIMIT: call_search(
+        oracle, box, near, costs, np.float64(budget), np.float64(step), np.int64(nodes), point
+    )
 
-    return compiled
+
+@overload(mark_hits, jit_options=_LEAN)
+def _mark_hits(oracle, point, variable, cells):  # type: ignore[no-untyped-def]
+    return lambda oracle, point, variable, cells: call_scan(oracle, point, np.int64(variable), cells)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from math import ceil
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +15,7 @@ import pandas as pd
 from constrained_xai.batches import Runner
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.form import Model
+from constrained_xai.model.inputs import is_named_row
 from constrained_xai.model.table import Layout, Table
 from constrained_xai.shapley.explanation import background_of, to_explanation
 from constrained_xai.shapley.games import Game
@@ -219,7 +220,7 @@ class Attributions:
     def _order(self, X: Any, players: Players) -> np.ndarray | slice:
         """Follow the order of X's columns, since a bare array of values is read beside them."""
         reader = self._deployment.reader
-        labels = X.keys() if isinstance(X, pd.Series | Mapping) else getattr(X, "columns", ())
+        labels = X.keys() if is_named_row(X) else getattr(X, "columns", ())
         given = tuple(labels.tolist() if isinstance(labels, pd.Index) else labels)
         return slice(None) if given in ((), reader.labels) else players.order(reader.order(given))
 

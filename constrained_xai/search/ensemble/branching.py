@@ -10,7 +10,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from constrained_xai.jit import inline, step
-from constrained_xai.search.ensemble.domains import commit, kill, mark_reach, trim
+from constrained_xai.search.ensemble.domains import commit, kill, reach_of, trim
 from constrained_xai.search.ensemble.regions import (
     Grid,
     Region,
@@ -27,92 +27,106 @@ from constrained_xai.search.ensemble.regions import (
 from constrained_xai.search.ensemble.state import Span, Stack, Work
 from constrained_xai.search.ensemble.tableau import Tableau
 
-LOOK_AHEAD = 4  # candidates whose children are bounded before choosing; more costs more than it saves
+LOOK_AHEAD = 16  # candidates whose children are bounded; their losses add up, and often close the node
+EAGER_TURNS = 2  # a lone child of one of the first candidates is taken at once; later ones are weak
 LEAST_WEIGHT = 0.01  # of a leaf that ties with the next, as a share of the slack
-STALE = -1
 
 
 @step
 def find_conflicts(
-    grid: Grid, tableau: Tableau, sums: np.ndarray, stack: Stack, work: Work, span: Span, frame: int
+    grid: Grid, tableau: Tableau, sums: np.ndarray, stack: Stack, work: Work, frame: int
 ) -> int:
-    """List the variables on which the picked leaves clash, and return how many there are.
-
-    Return STALE after removing a picked leaf that the domains do not reach, which coarse masks let through.
-    """
-    domains, common, pull = stack.domains[frame], work.common, work.pull
+    """List the variables on which the picked leaves clash, each with its best branch. Return how many."""
+    domains, common, regions = stack.domains[frame], work.common, tableau.regions
+    begins, ends, count = work.pull[0], work.pull[1], 0
     for variable in range(len(domains)):
         common[variable] = domains[variable]
     for number in stack.order[: stack.n_open[frame]]:
         leaf = tableau.leaves[work.picks[number].leaf]
         for index in range(leaf.first, leaf.stop):
-            intersect(common[tableau.regions[index].variable], tableau.regions[index])
-    count = 0
+            intersect(common[regions[index].variable], regions[index])
     for variable in range(len(domains)):
+        own, domain, gap = grid.variables[variable], domains[variable], work.gaps[variable]
+        gap.first, gap.low, gap.high, gap.loose = own.first, 0, 0, False
         if is_empty(common[variable]):
-            work.candidates[count].variable = variable
-            count += 1
-            own, domain = grid.variables[variable], domains[variable]
-            for side in range(2):
-                pull[side][own.first + domain.low : own.first + max(domain.low, domain.high + 1)] = 0
-                pull[side][own.first + own.n_interval : own.first + own.size] = 0
-    if not count:
-        return 0
-    for number in stack.order[: stack.n_open[frame]]:
-        table, pick = tableau.tables[number], work.picks[number]
-        weight = min(pick.lead / (work.slack[table.sum] + sums[table.sum].band + 1e-300), 1.0) + LEAST_WEIGHT
+            work.candidates[count].variable, count = variable, count + 1
+            gap.loose = next_flag(domain, domain, 0) >= 0
+            if domain.low <= domain.high:
+                gap.low, gap.high = (
+                    max(domain.low, common[variable].high),
+                    min(domain.high, common[variable].low),
+                )
+            for side in (begins, ends):
+                side[own.first + gap.low : own.first + gap.high + 1] = 0
+                side[own.first + own.n_interval : own.first + own.size] = 0
+    for number in stack.order[: stack.n_open[frame] if count else 0]:
+        own_sum, pick = tableau.tables[number].sum, work.picks[number]
+        weight = min(pick.lead / (work.slack[own_sum] + sums[own_sum].band + 1e-300), 1.0) + LEAST_WEIGHT
         leaf = tableau.leaves[pick.leaf]
         for index in range(leaf.first, leaf.stop):
-            region = tableau.regions[index]
-            if is_empty(common[region.variable]):
-                if not meets(region, domains[region.variable]):
-                    kill(stack.live[frame], span, table, pick.leaf)
-                    return STALE
-                _add_pull(pull, grid.variables[region.variable], domains[region.variable], region, weight)
+            region, gap = regions[index], work.gaps[regions[index].variable]
+            if gap.loose and not _pull_loose(
+                work.pull, grid.variables[region.variable], domains[region.variable], region, weight
+            ):
+                continue
+            begins[gap.first + min(max(region.low, gap.low), gap.high)] += weight
+            ends[gap.first + min(max(region.high, gap.low), gap.high)] += weight
     for candidate in work.candidates[:count]:
-        _choose_slot(pull, grid.variables[candidate.variable], domains[candidate.variable], candidate)
+        number = candidate.variable
+        _choose_slot(work.pull, grid.variables[number], domains[number], work.gaps[number], candidate)
     return count
 
 
+@step
+def drop_stale(tableau: Tableau, stack: Stack, work: Work, span: Span, frame: int) -> bool:
+    """Remove picked leaves that the domains do not reach, which coarse masks let through. Were there any?"""
+    stale = False
+    for number in stack.order[: stack.n_open[frame]]:
+        leaf = tableau.leaves[work.picks[number].leaf]
+        for region in tableau.regions[leaf.first : leaf.stop]:
+            if not meets(region, stack.domains[frame, region.variable]):
+                kill(stack.live[frame], span, tableau.tables[number], work.picks[number].leaf)
+                stale = True
+    return stale
+
+
 @inline
-def _add_pull(pull: np.ndarray, own: np.record, domain: Region, region: Region, weight: float) -> None:
-    """On the interval, note where a leaf begins and ends; on loose slots, those it shuns or insists on."""
-    low, high = max(region.low, domain.low), min(region.high, domain.high)
-    if low <= high:
-        pull[0, own.first + low] += weight
-        pull[1, own.first + high] += weight
-    loose = own.first + own.n_interval
-    flag = next_flag(region, domain, 0)
-    if low > high and next_flag(region, domain, flag + 1) < 0:
+def _pull_loose(pull: np.ndarray, own: np.record, domain: Region, region: Region, weight: float) -> bool:
+    """Note the loose slots that a leaf shuns, or the one that it insists on. Is it in the interval too?"""
+    in_interval = max(region.low, domain.low) <= min(region.high, domain.high)
+    loose, flag = own.first + own.n_interval, next_flag(region, domain, 0)
+    if not in_interval and next_flag(region, domain, flag + 1) < 0:
         pull[1, loose + flag] += weight
-        return
+        return False
     for word in range(len(domain.flags)):
         shunned = domain.flags[word] & ~region.flags[word]
         while shunned:
             pull[0, loose + 64 * word + np.int64(trailing_zeros(shunned))] += weight
             shunned &= shunned - np.uint64(1)
+    return in_interval
 
 
 @inline
-def _choose_slot(pull: np.ndarray, own: np.record, domain: Region, candidate: np.record) -> None:
+def _choose_slot(
+    pull: np.ndarray, own: np.record, domain: Region, gap: np.record, candidate: np.record
+) -> None:
     """Take the branch with the largest product of the weights that its two sides lose."""
     begins, ends = pull[0][own.first :], pull[1][own.first :]
-    candidate.score, above, below = -1.0, 0.0, 0.0
-    for slot in range(domain.low + 1, domain.high + 1):
+    best, best_slot, above, below, insisting = -1.0, 0, 0.0, 0.0, 0.0
+    for slot in range(gap.low + 1, gap.high + 1):
         above += begins[slot]
-    for slot in range(domain.low, domain.high):
+    for slot in range(gap.low, gap.high):
         below += ends[slot]
-        if above * below > candidate.score:
-            candidate.score, candidate.slot = above * below, slot
+        if above * below > best:
+            best, best_slot = above * below, slot
         above -= begins[slot + 1]
-    insisting = 0.0
     for slot in range(own.n_interval, own.size):
         insisting += ends[slot]
     for slot in range(own.n_interval, own.size):
-        if has_flag(domain, slot - own.n_interval):
-            score = (begins[slot] + insisting - ends[slot]) * (ends[slot] + 1e-3 * LEAST_WEIGHT)
-            if score > candidate.score:
-                candidate.score, candidate.slot = score, slot
+        score = (begins[slot] + insisting - ends[slot]) * (ends[slot] + 1e-3 * LEAST_WEIGHT)
+        if score > best and has_flag(domain, slot - own.n_interval):
+            best, best_slot = score, slot
+    candidate.score, candidate.slot = best, best_slot
 
 
 @inline
@@ -135,7 +149,7 @@ def _become_child(grid: Grid, work: Work, domain: Region, slot: int, child: int)
 
 
 @step
-def _room_left(
+def _look_ahead(
     grid: Grid,
     tableau: Tableau,
     sums: np.ndarray,
@@ -144,27 +158,67 @@ def _room_left(
     span: Span,
     frame: int,
     domain: Region,
+    child: int,
 ) -> float:
-    """Return the least share of its slack that a sum keeps under a narrower domain; negative if one fails."""
-    mark_reach(grid, tableau, work, span, domain)
-    live, reach = stack.live[frame], work.reach
-    for number in range(span.first_sum, span.stop_sum):
-        work.margin[number] = stack.settled[frame, number] + sums[number].band
+    """List how far each table's best leaf falls under a narrower domain.
+
+    Return the least share of its slack that a sum keeps, or -1 if one cannot hold.
+    """
+    first, second = reach_of(grid, tableau, work, span, domain)
+    live, picks, losses, falls, count = (
+        stack.live[frame],
+        work.picks,
+        work.losses[child],
+        work.falls[child],
+        0,
+    )
     for number in stack.order[: stack.n_open[frame]]:
-        table = tableau.tables[number]
-        word = np.int64(table.first_word) - span.first_word
-        while not live[word] & reach[word]:
+        pick, losses[count].table = picks[number], number
+        count += not first[pick.word] & second[pick.word] & pick.bit
+    work.children[child].n_losses = count
+    for number in range(span.first_sum, span.stop_sum):
+        falls[number, 0] = falls[number, 1] = 0
+    for loss in losses[:count]:
+        table, pick = tableau.tables[loss.table], picks[loss.table]
+        word = pick.word
+        while not live[word] & first[word] & second[word]:
             word += 1
             if word + span.first_word == table.stop_word:
                 return -1.0
-        position = 64 * (word + span.first_word) + np.int64(trailing_zeros(live[word] & reach[word]))
-        work.margin[table.sum] += tableau.leaves[table.leaf_zero + position].value
+        position = 64 * (word + span.first_word) + np.int64(
+            trailing_zeros(live[word] & first[word] & second[word])
+        )
+        loss.fall, loss.charged = pick.value - tableau.leaves[table.leaf_zero + position].value, pick.charged
+        falls[table.sum, 0] += loss.fall
+        falls[table.sum, 1] += max(loss.fall - loss.charged, 0.0)
     room = 1.0
     for number in range(span.first_sum, span.stop_sum):
-        if work.margin[number] < 0:
+        slack = work.slack[number] + sums[number].band
+        if max(falls[number, 0], work.margin[number] + falls[number, 1]) > slack:
             return -1.0
-        room = min(room, work.margin[number] / (work.slack[number] + sums[number].band + 1e-300))
+        room = min(room, 1 - falls[number, 0] / (slack + 1e-300))
     return room
+
+
+@step
+def _charge(tableau: Tableau, work: Work, span: Span) -> None:
+    """Whichever child holds the answer, each sum loses the least of their falls. Add that to ``work.margin``.
+
+    The tables that pay for it remember how much, so that the next candidate's loss can be added on top.
+    """
+    for number in range(span.first_sum, span.stop_sum):
+        least = np.inf
+        for child in range(3):
+            if work.children[child].room >= 0:
+                least = min(least, work.falls[child, number, 1])
+        work.margin[number] += least * (1 - 1e-9)
+        for child in range(3):
+            work.falls[child, number, 1] = least / (work.falls[child, number, 1] + 1e-300)
+    for child in range(3):
+        if work.children[child].room >= 0:
+            for loss in work.losses[child][: work.children[child].n_losses]:
+                share, pick = work.falls[child, tableau.tables[loss.table].sum, 1], work.picks[loss.table]
+                pick.charged = max(pick.charged, loss.charged + share * (loss.fall - loss.charged))
 
 
 @step
@@ -180,37 +234,40 @@ def branch(
 ) -> int:
     """Replace a frame by the children of the best candidate, the most promising on top. Return the new top."""
     best_score, variable, slot, rooms = -1.0, 0, 0, (0.0, 0.0, 0.0)
-    for _ in range(min(count, LOOK_AHEAD)):
+    children, trial = work.children, work.trial[0]
+    for number in range(span.first_sum, span.stop_sum):
+        work.margin[number] = 0
+    for turn in range(min(count, LOOK_AHEAD)):
         candidate = work.candidates[0]
         for other in work.candidates[:count]:
             if other.score > candidate.score:
                 candidate = other
-        candidate.score, trial = -2.0, work.common[candidate.variable]
-        score, n_alive = 1.0, 0
+        candidate.score, score, n_alive = -2.0, 1.0, 0
         for child in range(3):
-            work.common[candidate.variable] = stack.domains[frame, candidate.variable]
-            room = -1.0
-            if _become_child(grid, work, trial, candidate.slot, child):
-                room = _room_left(grid, tableau, sums, stack, work, span, frame, trial)
+            work.trial[0], room = stack.domains[frame, candidate.variable], -1.0
+            if _become_child(grid, work, trial, np.int64(candidate.slot), child):
+                room = _look_ahead(grid, tableau, sums, stack, work, span, frame, trial, child)
             if room >= 0:
                 score, n_alive = score * (1.0001 - room), n_alive + 1
                 room += 1e-9 * has_slot(
                     trial, work.near[trial.variable], grid.variables[trial.variable].n_interval
                 )
-            work.rooms[child] = room
-        if n_alive <= 1 or score > best_score:
+            children[child].room = room
+        decided = n_alive == 0 or (n_alive == 1 and turn < EAGER_TURNS)
+        if decided or score > best_score:
             best_score, variable, slot = score, np.int64(candidate.variable), np.int64(candidate.slot)
-            rooms = (work.rooms[0], work.rooms[1], work.rooms[2])
-        if n_alive <= 1:
+            rooms = (children[0].room, children[1].room, children[2].room)
+        if decided:
             break
+        _charge(tableau, work, span)
     n_alive = (rooms[0] >= 0) + (rooms[1] >= 0) + (rooms[2] >= 0)
     for copy in range(frame + 1, frame + n_alive):
         _copy_frame(stack, span, frame, copy)
     for child in range(3):
         if rooms[child] >= 0:
             place = frame
-            for other in range(3):
-                place += 0 <= rooms[other] < rooms[child] or (rooms[other] == rooms[child] and other > child)
+            for rival in range(3):
+                place += 0 <= rooms[rival] < rooms[child] or (rooms[rival] == rooms[child] and rival > child)
             _become_child(grid, work, stack.domains[place, variable], slot, child)
             commit(grid, tableau, stack, work, span, place, variable)
     return frame + n_alive - 1

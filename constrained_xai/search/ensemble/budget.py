@@ -11,9 +11,9 @@ from __future__ import annotations
 import numpy as np
 
 from constrained_xai.jit import inline, step
-from constrained_xai.search.ensemble.domains import cheapest_slot, commit, kill, next_leaf
+from constrained_xai.search.ensemble.domains import cheapest_slot, commit, count_misses, kill, next_leaf
 from constrained_xai.search.ensemble.regions import Grid, Region, clear_flag, has_slot, next_flag
-from constrained_xai.search.ensemble.state import CLOSED, STABLE, Span, Stack, Work
+from constrained_xai.search.ensemble.state import CLOSED, MOST_MISSES, STABLE, Span, Stack, Work
 from constrained_xai.search.ensemble.tableau import Tableau
 
 SHORT = 2  # a sum needs a move, and there is a candidate to branch on
@@ -51,6 +51,44 @@ def drop_dear_slots(
             flag = next_flag(domain, domain, flag + 1)
         if narrowed:
             commit(grid, tableau, stack, work, span, frame, np.int64(domain.variable))
+
+
+@step
+def affordable_moves(grid: Grid, work: Work, domains: np.ndarray, spare: float) -> float:
+    """Mark the variables that cost extra to move at all, and return how many of them the budget can move."""
+    least = np.inf
+    for domain in domains:
+        own, cheapest = grid.variables[domain.variable], domain.cheapest
+        slots, price = work.slots[own.first :], np.inf
+        if cheapest >= own.n_interval and domain.low <= domain.high:
+            price = slots[domain.low].least_from
+        if domain.low < cheapest <= domain.high:
+            price = slots[cheapest - 1].least_up_to
+        if domain.low <= cheapest < domain.high:
+            price = min(price, slots[cheapest + 1].least_from)
+        flag = next_flag(domain, domain, 0)
+        while flag >= 0:
+            if own.n_interval + flag != cheapest:
+                price = min(price, slots[own.n_interval + flag].price)
+            flag = next_flag(domain, domain, flag + 1)
+        extra = price - slots[cheapest].price
+        work.pinned[domain.variable], work.point[domain.variable] = 0 < extra < np.inf, cheapest
+        if extra > 0:
+            least = min(least, extra)
+    return spare / least
+
+
+@step
+def drop_far_leaves(
+    grid: Grid, tableau: Tableau, stack: Stack, work: Work, span: Span, frame: int, spare: float
+) -> None:
+    """Remove the leaves that need more moves than the budget pays for, a word at a time."""
+    moves, live = affordable_moves(grid, work, stack.domains[frame], spare), stack.live[frame]
+    if 1 <= moves < MOST_MISSES + 1:
+        count_misses(grid, tableau, work, span, work.pinned, work.point, live, np.int64(moves))
+        near = work.misses[np.int64(moves)]
+        for word in range(span.n_words):
+            live[word] = near[word]
 
 
 @inline
@@ -101,7 +139,7 @@ def _share_gains(
         if cost > spare:
             kill(live, span, table, base)
         else:
-            work.better[n_better].leaf, work.better[n_better].lead = base, cost
+            work.better[n_better].leaf, work.better[n_better].cost = base, cost
             n_better += 1
         base = next_leaf(live, span, table, base)
     if base < 0:
@@ -109,7 +147,7 @@ def _share_gains(
     work.picks[number].leaf, n_touched = base, 0
     for better in work.better[:n_better]:
         leaf = tableau.leaves[better.leaf]
-        rate = (leaf.value - tableau.leaves[base].value) / better.lead
+        rate = (leaf.value - tableau.leaves[base].value) / better.cost
         for region in tableau.regions[leaf.first : leaf.stop]:
             domain, own = domains[region.variable], grid.variables[region.variable]
             share = rate * _surcharge(grid, slots, domain, region)
@@ -235,7 +273,7 @@ def weigh_budget(
             return CLOSED
         if margin >= 0:
             continue
-        gain, rate = _fill_knapsack(work, spare)
+        gain, _ = _fill_knapsack(work, spare)
         if margin + gain * (1 + 1e-9) < 0:
             return CLOSED
         if -margin / gain > tightest:

@@ -5,8 +5,16 @@ from __future__ import annotations
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from constrained_xai.jit import inline, step
-from constrained_xai.search.ensemble.regions import ONE, Grid, Region, has_slot, is_empty, next_flag
+from constrained_xai.jit import expanded, inline, step
+from constrained_xai.search.ensemble.regions import (
+    ONE,
+    Grid,
+    Region,
+    become_slot,
+    has_slot,
+    is_empty,
+    next_flag,
+)
 from constrained_xai.search.ensemble.state import Span, Stack, Work
 from constrained_xai.search.ensemble.tableau import Tableau
 
@@ -31,39 +39,70 @@ def kill(live: np.ndarray, span: Span, table: np.record, leaf: int) -> None:
 
 
 @step
-def fill_reach(
-    masks: np.ndarray,
-    up_to: int,
-    shift: int,
-    n_interval: int,
-    first_word: int,
-    domain: Region,
-    reach: np.ndarray,
-) -> None:
-    """Mark the leaves that a domain reaches, as far as its variable goes."""
-    n_blocks = -(-n_interval >> shift)
+def _mask_rows(
+    tableau: Tableau, span: Span, n_interval: int, domain: Region, scratch: np.ndarray
+) -> tuple[int, int]:
+    """Return two rows of masks whose AND is the leaves that a domain reaches, or -1 and that set in ``scratch``."""
+    up_to, n_blocks = tableau.first_mask[domain.variable], -(-n_interval >> tableau.shift)
     loose, flag = up_to + 2 * n_blocks, next_flag(domain, domain, 0)
     if domain.low <= domain.high:
-        one, other = up_to + (domain.high >> shift), up_to + n_blocks + (domain.low >> shift)
+        one, other = up_to + (domain.high >> tableau.shift), up_to + n_blocks + (domain.low >> tableau.shift)
     else:
         one = other = loose + flag
         flag = next_flag(domain, domain, flag + 1)
-    first, second = masks[one][first_word:], masks[other][first_word:]
-    for word in range(len(reach)):
-        reach[word] = first[word] & second[word]
+    if flag < 0:
+        return one, other
+    first, second = tableau.masks[one][span.first_word :], tableau.masks[other][span.first_word :]
+    for word in range(span.n_words):
+        scratch[word] = first[word] & second[word]
     while flag >= 0:
-        more = masks[loose + flag][first_word:]
-        for word in range(len(reach)):
-            reach[word] |= more[word]
+        more = tableau.masks[loose + flag][span.first_word :]
+        for word in range(span.n_words):
+            scratch[word] |= more[word]
         flag = next_flag(domain, domain, flag + 1)
+    return -1, -1
 
 
-@inline
-def mark_reach(grid: Grid, tableau: Tableau, work: Work, span: Span, domain: Region) -> None:
-    """Leave the leaves that a domain reaches in ``work.reach``."""
-    reach, number = work.reach[: span.n_words], domain.variable
-    n_interval, up_to = grid.variables[number].n_interval, tableau.first_mask[number]
-    fill_reach(tableau.masks, up_to, tableau.shift, n_interval, span.first_word, domain, reach)
+@expanded
+def reach_of(
+    grid: Grid, tableau: Tableau, work: Work, span: Span, domain: Region
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return two bitsets whose AND is the leaves that a domain reaches, as far as its variable goes."""
+    one, other = _mask_rows(tableau, span, grid.variables[domain.variable].n_interval, domain, work.reach)
+    if one < 0:
+        return work.reach, work.reach
+    return tableau.masks[one][span.first_word :], tableau.masks[other][span.first_word :]
+
+
+@step
+def count_misses(
+    grid: Grid,
+    tableau: Tableau,
+    work: Work,
+    span: Span,
+    counted: np.ndarray,
+    point: np.ndarray,
+    live: np.ndarray,
+    most: int,
+) -> None:
+    """Leave in ``work.misses[k]`` the live leaves that miss the point on at most k of the counted variables."""
+    for count in range(most + 1):
+        layer = work.misses[count]
+        for word in range(span.n_words):
+            layer[word] = live[word]
+    only = work.trial[0]
+    for variable in range(len(point)):
+        if not counted[variable]:
+            continue
+        become_slot(only, variable, point[variable], grid.variables[variable].n_interval)
+        first, second = reach_of(grid, tableau, work, span, only)
+        for count in range(most, 0, -1):
+            layer, fewer = work.misses[count], work.misses[count - 1]
+            for word in range(span.n_words):
+                layer[word] &= (first[word] & second[word]) | fewer[word]
+        layer = work.misses[0]
+        for word in range(span.n_words):
+            layer[word] &= first[word] & second[word]
 
 
 @inline
@@ -85,10 +124,9 @@ def commit(
     domain, live = stack.domains[frame, variable], stack.live[frame]
     if not trim(grid, work, domain):
         return False
-    mark_reach(grid, tableau, work, span, domain)
-    reach = work.reach
+    first, second = reach_of(grid, tableau, work, span, domain)
     for word in range(span.n_words):
-        live[word] &= reach[word]
+        live[word] &= first[word] & second[word]
     return True
 
 

@@ -5,197 +5,120 @@ Depth-first branch and bound. At each node:
 1. ``propagation`` enforces unit clauses, bounds each sum by its trees' best live leaves, and commits to the
    leaves that a sum cannot do without;
 2. with costs, ``budget`` bounds what the remaining budget can gain;
-3. if the picked leaves share a point that is possible, affordable and survives rounding, that is the answer;
+3. ``witnesses`` accepts a point that the picked leaves share, if it is possible, affordable and survives rounding;
 4. otherwise ``branching`` splits the domain of one variable.
 
+Most points are found sooner by ``climbing``, which runs at the root and now and then after.
 ``tableau`` and ``regions`` hold the data, and ``state`` the stack.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
-from constrained_xai.jit import inline, lean_kernel, step
-from constrained_xai.search.clock import Clock, out_of_time
-from constrained_xai.search.ensemble.branching import STALE, branch, find_conflicts, propose_parting
-from constrained_xai.search.ensemble.budget import SHORT, drop_dear_slots, spare_budget, weigh_budget
-from constrained_xai.search.ensemble.domains import cheapest_slot, commit
-from constrained_xai.search.ensemble.pointers import by_reference
-from constrained_xai.search.ensemble.propagation import bound_sums, propagate_clauses, replay, settle_tables
-from constrained_xai.search.ensemble.regions import (
-    Grid,
-    clear_flags,
-    has_flag,
-    has_slot,
-    meets,
-    next_flag,
-    set_flag,
-    within,
+from constrained_xai.jit import pointed_kernel, step
+from constrained_xai.search.clock import out_of_time
+from constrained_xai.search.ensemble.branching import branch, drop_stale, find_conflicts
+from constrained_xai.search.ensemble.budget import (
+    SHORT,
+    affordable_moves,
+    drop_dear_slots,
+    drop_far_leaves,
+    spare_budget,
+    weigh_budget,
 )
+from constrained_xai.search.ensemble.climbing import NO_SINGLE_MOVE, REACHED, STUCK, climb
+from constrained_xai.search.ensemble.digest import fill_digest
+from constrained_xai.search.ensemble.domains import cheapest_slot
+from constrained_xai.search.ensemble.propagation import (
+    bound_sums,
+    propagate_clauses,
+    settle_tables,
+)
+from constrained_xai.search.ensemble.roots import load_box, open_root, span_of
 from constrained_xai.search.ensemble.state import (
     CLOSED,
     NARROWED,
     SPARE_FRAMES,
     STABLE,
-    Rules,
+    Engine,
     Span,
-    Stack,
-    Work,
 )
-from constrained_xai.search.ensemble.sums import HOLDS, IN_DOUBT
 from constrained_xai.search.ensemble.tableau import Tableau
+from constrained_xai.search.ensemble.witnesses import ANSWER, DOUBTFUL, REJECTED, check_point
 
 NONE, FOUND, UNKNOWN = 0, 1, 2
 
+CLIMB_EVERY = 64  # nodes; a local search costs about as much as five
+DIGEST_AFTER = 3  # nodes, so that easy requests do not pay for one
 COST_TOLERANCE = 1e-12  # relative; sums of the same costs in another order differ by less
-_ANSWER, _REJECTED, _DOUBTFUL = 0, -1, -2  # what checking a point gives, where it gives no candidate
-
-
-class EnsembleOracle(NamedTuple):
-    """The engine, set up for one question. A named tuple, so that kernels can take it whole."""
-
-    grid: Grid
-    tableau: Tableau
-    sums: np.ndarray
-    rules: Rules
-    stack: Stack
-    work: Work
-    clock: Clock
-    entry: int  # the address of ``search``, for kernels that call it
-
-    def find(
-        self,
-        box: np.ndarray,
-        near: np.ndarray,
-        costs: np.ndarray,
-        budget: float,
-        step: float,
-        nodes: int,
-        point: np.ndarray,
-    ) -> int:
-        return search(self, box, near, costs, budget, step, nodes, point)
 
 
 @step
-def _load_box(grid: Grid, work: Work, box: np.ndarray, near: np.ndarray, costs: np.ndarray) -> None:
-    """Price the slots, and leave the box's hull in ``work.root``."""
-    for number in range(len(grid.variables)):
-        own, domain = grid.variables[number], work.root[number]
-        slots, cells = work.slots[own.first :], grid.cell[own.first :]
-        work.near[number] = grid.slot[own.first + near[number]]
-        domain.variable, domain.low, domain.high, domain.cheapest = number, own.n_interval, -1, -1
-        clear_flags(domain)
-        work.whole[number] = True
-        for slot in range(own.size):
-            cell = own.first + cells[slot]
-            slots[slot].price = np.inf if not box[cell] else costs[cell] if len(costs) else 0.0
-            if slots[slot].price == np.inf:
-                work.whole[number] = False
-            elif slot >= own.n_interval:
-                set_flag(domain, slot - own.n_interval)
-            else:
-                domain.low, domain.high = min(domain.low, slot), slot
-        if len(costs):
-            rising = falling = np.inf
-            for slot in range(own.n_interval):
-                mirror = slots[own.n_interval - 1 - slot]
-                rising = slots[slot].least_up_to = min(rising, slots[slot].price)
-                falling = mirror.least_from = min(falling, mirror.price)
+def _climb_from(engine: Engine, tableau: Tableau, span: Span, frame: int, budget: float, priced: bool) -> int:
+    """Start a local search at the frame's point that is nearest to the preferred one."""
+    grid, work, domains, n_movable = engine.grid, engine.work, engine.stack.domains[frame], 0
+    if tableau.shift:  # it needs exact masks
+        return STUCK
+    single = False
+    if priced and frame == 0:
+        single = (
+            affordable_moves(grid, work, domains, spare_budget(grid, engine.stack, work, frame, budget)) < 2
+        )
+    for variable in range(len(domains)):
+        work.point[variable] = cheapest_slot(
+            grid, work.slots, domains[variable], np.int64(work.near[variable])
+        )
+        n_movable += work.movable[variable]
+        single = single and work.pinned[variable] == work.movable[variable]
+    return climb(grid, tableau, engine.sums, engine.rules, work, span, budget, single or n_movable == 1)
 
 
 @step
-def _open_root(grid: Grid, tableau: Tableau, sums: np.ndarray, stack: Stack, work: Work, span: Span) -> bool:
-    """Set up the first frame of a goal. Return whether the box holds any point."""
-    every, live = tableau.masks[-1][span.first_word :], stack.live[0]
-    for word in range(span.n_words):
-        live[word] = every[word]
-    stack.n_open[0] = span.stop_table - span.first_table
-    for position in range(stack.n_open[0]):
-        stack.order[position] = span.first_table + position
-    for number in range(span.first_sum, span.stop_sum):
-        stack.settled[0, number] = sums[number].constant
-    for variable in range(len(grid.variables)):
-        stack.domains[0, variable] = work.root[variable]
-        if not work.whole[variable] and not commit(grid, tableau, stack, work, span, np.int64(0), variable):
-            return False
-    return True
+def _visit(
+    engine: Engine, tableau: Tableau, span: Span, frame: int, budget: float, priced: bool, age: int
+) -> tuple[int, int]:
+    """Work on the top frame, the goal's node number ``age``. Return the new top, and what became of its point."""
+    grid, sums, rules = engine.grid, engine.sums, engine.rules
+    stack, work, spare = engine.stack, engine.work, np.inf
+    if age % CLIMB_EVERY == 0:
+        if age == 0 and not bound_sums(tableau, sums, stack, work, span, frame):
+            return frame - 1, REJECTED
+        climbed = _climb_from(engine, tableau, span, frame, budget, priced)
+        if climbed == REACHED:
+            return frame, ANSWER
+        if climbed == NO_SINGLE_MOVE and age == 0:
+            return frame - 1, REJECTED
+    outcome = STABLE
+    if priced:
+        spare = spare_budget(grid, stack, work, frame, budget)
+        if spare < 0:
+            return frame - 1, REJECTED
+        drop_dear_slots(grid, tableau, stack, work, span, frame, spare)
+    outcome = propagate_clauses(grid, tableau, rules, stack, work, span, frame)
+    if outcome == STABLE and priced:
+        drop_far_leaves(grid, tableau, stack, work, span, frame, spare)
+    if outcome == STABLE and not bound_sums(tableau, sums, stack, work, span, frame):
+        outcome = CLOSED
+    if outcome == STABLE:
+        outcome = settle_tables(grid, tableau, sums, stack, work, span, frame)
+    if outcome == STABLE and priced:
+        outcome = weigh_budget(grid, tableau, sums, stack, work, span, frame, min(spare, 1e300))
+    if outcome in (CLOSED, NARROWED):
+        return frame - (outcome == CLOSED), REJECTED
+    if tableau.shift and outcome != SHORT and drop_stale(tableau, stack, work, span, frame):
+        return frame, REJECTED
+    count = 1 if outcome == SHORT else find_conflicts(grid, tableau, sums, stack, work, frame)
+    if count == 0:
+        count = check_point(grid, tableau, sums, rules, stack, work, span, frame, budget)
+    if count > 0:
+        return branch(grid, tableau, sums, stack, work, span, frame, count), REJECTED
+    return frame - (count != ANSWER), count
 
 
-@step
-def _check_point(
-    grid: Grid,
-    tableau: Tableau,
-    sums: np.ndarray,
-    rules: Rules,
-    stack: Stack,
-    work: Work,
-    span: Span,
-    frame: int,
-    budget: float,
-) -> int:
-    """Take the cheapest point that the picked leaves share. If it will not do, propose a branch that avoids it."""
-    domains, common, point = stack.domains[frame], work.common, work.point
-    dearest, most = 0, 0.0
-    for number in range(len(domains)):
-        domain, first = domains[number], grid.variables[number].first
-        point[number] = cheapest_slot(grid, work.slots, common[number], np.int64(work.near[number]))
-        if point[number] < 0:  # the leaves meet only in a hole of the box
-            return propose_parting(grid, work, domain, domain.low, common[number])
-        price = work.slots[first + point[number]].price
-        budget -= price
-        if domain.cheapest >= 0 and price - work.slots[first + domain.cheapest].price > most:
-            dearest, most = number, price - work.slots[first + domain.cheapest].price
-    if budget < 0 and most > 0:
-        return propose_parting(grid, work, domains[dearest], domains[dearest].cheapest, common[dearest])
-
-    for clause in range(len(rules.start) - 1):
-        wanted = -1
-        for index in range(rules.start[clause], rules.start[clause + 1]):
-            literal = rules.literals[index]
-            if has_slot(literal, point[literal.variable], grid.variables[literal.variable].n_interval):
-                wanted = -1
-                break
-            if meets(literal, domains[literal.variable]) and (
-                wanted < 0 or meets(literal, common[literal.variable])
-            ):
-                wanted = np.int64(index)
-        if wanted >= 0:
-            literal = rules.literals[wanted]
-            return propose_parting(grid, work, domains[literal.variable], point[literal.variable], literal)
-
-    outcome = _ANSWER
-    for number in range(span.first_sum, span.stop_sum):
-        margin = stack.settled[frame, number]
-        for table in stack.order[: stack.n_open[frame]]:
-            margin += tableau.leaves[work.picks[table].leaf].value * (tableau.tables[table].sum == number)
-        if sums[number].exact and margin <= sums[number].band:
-            held = replay(tableau, sums[number], work, span, stack.live[frame], number, -1.0)
-            if held != HOLDS and outcome != _REJECTED:
-                outcome = _DOUBTFUL if held == IN_DOUBT else _REJECTED
-    if outcome != _ANSWER:  # rounding rules out this combination of leaves, and nothing more
-        for number in range(len(domains)):
-            if not within(domains[number], common[number]):
-                outside = _slot_outside(domains[number], common[number], grid.variables[number])
-                return propose_parting(grid, work, domains[number], outside, common[number])
-    return outcome
-
-
-@inline
-def _slot_outside(domain: np.record, region: np.record, own: np.record) -> int:
-    """Return a slot of a domain that a smaller region lacks."""
-    flag = next_flag(domain, domain, 0)
-    while flag >= 0:
-        if not has_flag(region, flag):
-            return own.n_interval + flag
-        flag = next_flag(domain, domain, flag + 1)
-    return domain.high if has_slot(region, domain.low, own.n_interval) else domain.low
-
-
-@lean_kernel
+@pointed_kernel
 def search(
-    oracle: EnsembleOracle,
+    engine: Engine,
     box: np.ndarray,
     near: np.ndarray,
     costs: np.ndarray,
@@ -205,61 +128,44 @@ def search(
     point: np.ndarray,
 ) -> int:
     """See ``Oracle.find``."""
-    own = by_reference(oracle)
-    grid, tableau, sums, rules, stack, work, clock = (
-        own.grid,
-        own.tableau,
-        own.sums,
-        own.rules,
-        own.stack,
-        own.work,
-        own.clock,
-    )
-    _load_box(grid, work, box, near, costs)
+    grid, work, priced = engine.grid, engine.work, len(costs) > 0
+    load_box(grid, work, box, near, costs)
     answer, doubted = NONE, False
-    for goal in range(len(tableau.goals) - 1):
-        begin, end = tableau.goals[goal], tableau.goals[goal + 1]
-        span = Span(
-            np.int64(begin.table),
-            np.int64(end.table),
-            np.int64(begin.sum),
-            np.int64(end.sum),
-            np.int64(begin.word),
-            np.int64(end.word - begin.word),
+    n_goals, start = len(engine.tableau.goals) - 1, engine.clock.state[0].starts
+    first_goal = work.lucky[0] if work.lucky[1] == start else 0  # no row's answer may depend on another's
+    for turn in range(n_goals):
+        goal = (first_goal + turn) % n_goals
+        tableau, span, age = engine.tableau, span_of(engine.tableau, goal), np.int64(0)
+        effort = (span.n_words + len(near) + len(engine.rules.literals)) * (16 if priced else 1)
+        frame = np.int64(
+            0
+            if open_root(grid, engine.tableau, engine.sums, engine.stack, work, span, np.bool_(True))
+            else -1
         )
-        frame = np.int64(0 if _open_root(grid, tableau, sums, stack, work, span) else -1)
         while frame >= 0:
+            if age == DIGEST_AFTER:
+                n_words = fill_digest(grid, tableau, work, span, engine.digest)
+                if n_words:  # start again on it
+                    tableau, span = (
+                        engine.digest,
+                        Span(span[0], span[1], span[2], span[3], np.int64(0), n_words),
+                    )
+                    frame = np.int64(
+                        0
+                        if open_root(grid, tableau, engine.sums, engine.stack, work, span, np.bool_(False))
+                        else -1
+                    )
             nodes -= 1
-            effort = (span.n_words + len(near) + len(rules.literals)) * (16 if len(costs) else 1)
-            if out_of_time(clock, effort) or nodes < 0 or frame + SPARE_FRAMES > len(stack.n_open):
+            if (
+                out_of_time(engine.clock, effort)
+                or nodes < 0
+                or frame + SPARE_FRAMES > len(engine.stack.n_open)
+            ):
                 return UNKNOWN
-            outcome = propagate_clauses(grid, tableau, rules, stack, work, span, frame)
-            allowance, spare = budget * (1 + COST_TOLERANCE), np.inf
-            if outcome == STABLE and len(costs):
-                spare = spare_budget(grid, stack, work, frame, allowance)
-                if spare < 0:
-                    outcome = CLOSED
-                else:
-                    drop_dear_slots(grid, tableau, stack, work, span, frame, spare)
-                    outcome = propagate_clauses(grid, tableau, rules, stack, work, span, frame)
-            if outcome == STABLE and not bound_sums(tableau, sums, stack, work, span, frame):
-                outcome = CLOSED
-            if outcome == STABLE:
-                outcome = settle_tables(grid, tableau, sums, stack, work, span, frame)
-            if outcome == STABLE and len(costs):
-                outcome = weigh_budget(grid, tableau, sums, stack, work, span, frame, min(spare, 1e300))
-            if outcome in (CLOSED, NARROWED):
-                frame -= outcome == CLOSED
-                continue
-            count = 1 if outcome == SHORT else find_conflicts(grid, tableau, sums, stack, work, span, frame)
-            if count == STALE:
-                continue
-            if count == 0:
-                count = _check_point(grid, tableau, sums, rules, stack, work, span, frame, allowance)
-            if count > 0:
-                frame = branch(grid, tableau, sums, stack, work, span, frame, count)
-            elif count == _ANSWER:
-                answer, cost = FOUND, 0.0
+            frame, outcome = _visit(engine, tableau, span, frame, budget * (1 + COST_TOLERANCE), priced, age)
+            age, doubted = age + 1, doubted or outcome == DOUBTFUL
+            if outcome == ANSWER:
+                answer, cost, work.lucky[0], work.lucky[1] = FOUND, 0.0, goal, start
                 for number in range(len(point)):
                     flat = grid.variables[number].first + work.point[number]
                     point[number] = grid.cell[flat]
@@ -267,7 +173,4 @@ def search(
                 budget = min(cost - step, cost * (1 - 4 * COST_TOLERANCE))
                 if step == 0 or budget < 0:
                     return FOUND
-            else:
-                doubted |= count == _DOUBTFUL
-                frame -= 1
     return UNKNOWN if doubted else answer

@@ -15,7 +15,7 @@ NO_TREE = -1
 # A tree's part in a sum: its leaves' value in the column ``plus``, less that in ``minus`` (-1 for none).
 TERM = np.dtype([("tree", "i4"), ("plus", "i4"), ("minus", "i4"), ("copy", "i4")], align=True)
 LEAF = np.dtype(
-    [("value", "f8"), ("first", "i4"), ("stop", "i4"), ("node", "i4"), ("table", "i4")], align=True
+    [("value", "f8"), ("first", "u4"), ("stop", "u4"), ("node", "i4"), ("table", "i4")], align=True
 )
 _FORK = np.dtype(
     [("one", "i4"), ("other", "i4"), ("second", "?"), ("right", "?"), ("fresh", "?")], align=True

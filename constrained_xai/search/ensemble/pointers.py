@@ -1,7 +1,7 @@
 """Two things that Numba lacks, and without which the engine takes three times as long to compile.
 
 Numba passes a tuple of arrays as hundreds of separate arguments, and compiles a kernel again inside each
-kernel that calls it. ``by_reference`` avoids the first, and ``call_at`` the second.
+kernel that calls it. ``Reference`` avoids the first, and ``call_at`` the second.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from typing import Any
 import numba
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, lower_getattr_generic, models, register_model
 
@@ -42,22 +43,32 @@ class _Fields(AttributeTemplate):
 def _load_field(context: Any, builder: Any, reference: Reference, pointer: Any, name: str) -> Any:
     position = reference.target.fields.index(name)
     field = cgutils.gep_inbounds(builder, pointer, 0, position)
-    return field if isinstance(reference.target[position], types.BaseNamedTuple) else builder.load(field)
+    if isinstance(reference.target[position], types.BaseNamedTuple):
+        return field
+    value = builder.load(field)
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))  # so that it moves out of loops
+    return value
 
 
 @intrinsic
-def by_reference(_: Any, value: types.BaseNamedTuple) -> Any:
-    """Return a reference to a named tuple, for use while the calling lean kernel runs."""
+def store_at(_: Any, address: types.Integer, value: types.BaseNamedTuple) -> Any:
+    """Write a named tuple to memory, after which the address serves as a ``Reference`` to it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once_value(builder, arguments[0])
+        builder.store(arguments[1], builder.inttoptr(arguments[0], arguments[1].type.as_pointer()))
 
-    return Reference(value)(value), generate
+    return types.void(address, value), generate
 
 
-def address_of(kernel: Any, *arguments: Any) -> int:
-    """Compile or load a kernel for arguments like these, and return where its code is in this process."""
-    signature = tuple(numba.typeof(argument) for argument in arguments)
+def room_for(value: Any) -> int:
+    """Return how many bytes ``store_at`` writes."""
+    context = cpu_target.target_context
+    return context.get_abi_sizeof(context.get_value_type(numba.typeof(value)))
+
+
+def address_of(kernel: Any, referent: Any, *arguments: Any) -> int:
+    """Compile or load a kernel that takes a reference and such arguments, and return where its code is."""
+    signature = (Reference(numba.typeof(referent)), *map(numba.typeof, arguments))
     kernel.compile(signature)
     compiled = kernel.overloads[signature]
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
@@ -78,3 +89,11 @@ def call_at(_: Any, address: types.Integer, arguments: types.BaseTuple) -> Any:
         return result
 
     return types.int64(address, arguments), generate
+
+
+@intrinsic
+def exactly(_: Any, array: types.Array, dtype: types.NumberClass) -> Any:
+    """Return a vector as it is, but fail to compile unless it is contiguous and of this dtype."""
+    if (array.dtype, array.ndim, array.layout) != (dtype.instance_type, 1, "C"):
+        return None
+    return array(array, dtype), lambda context, builder, signature, arguments: arguments[0]

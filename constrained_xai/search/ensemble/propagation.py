@@ -7,10 +7,41 @@ import numpy as np
 from constrained_xai.jit import step
 from constrained_xai.model.trees import rounded
 from constrained_xai.search.ensemble.domains import commit, next_leaf
-from constrained_xai.search.ensemble.regions import Grid, clear_flags, intersect, meets, within
+from constrained_xai.search.ensemble.regions import ONE, Grid, clear_flags, has_slot, intersect, meets, within
 from constrained_xai.search.ensemble.state import CLOSED, NARROWED, STABLE, Rules, Span, Stack, Work
 from constrained_xai.search.ensemble.sums import FAILS, verdict
 from constrained_xai.search.ensemble.tableau import Tableau
+
+
+@step
+def hull_of(grid: Grid, literals: np.ndarray, domain: np.record, hull: np.record) -> None:
+    """Write the least region that holds the literals which meet a domain."""
+    hull.low, hull.high = grid.variables[domain.variable].n_interval, -1
+    clear_flags(hull)
+    for literal in literals:
+        if literal.variable == domain.variable and meets(literal, domain):
+            hull.low, hull.high = min(hull.low, literal.low), max(hull.high, literal.high)
+            for word in range(len(hull.flags)):
+                hull.flags[word] |= literal.flags[word]
+
+
+@step
+def broken_literal(
+    grid: Grid, rules: Rules, domains: np.ndarray, preferred: np.ndarray, point: np.ndarray
+) -> int:
+    """Return -1 if a point keeps all clauses; else a literal that could mend one, or -2 if there is none."""
+    for clause in range(len(rules.start) - 1):
+        wanted = -2
+        for index in range(rules.start[clause], rules.start[clause + 1]):
+            literal, variable = rules.literals[index], rules.literals[index].variable
+            if has_slot(literal, point[variable], grid.variables[variable].n_interval):
+                wanted = -1
+                break
+            if meets(literal, domains[variable]) and (wanted < 0 or meets(literal, preferred[variable])):
+                wanted = np.int64(index)
+        if wanted != -1:
+            return wanted
+    return -1
 
 
 @step
@@ -31,14 +62,8 @@ def propagate_clauses(
             return CLOSED
         if several:
             continue
-        hull = work.common[only]
-        hull.low, hull.high = grid.variables[only].n_interval, -1
-        clear_flags(hull)
-        for literal in literals:
-            if literal.variable == only and meets(literal, domains[only]):
-                hull.low, hull.high = min(hull.low, literal.low), max(hull.high, literal.high)
-                for word in range(len(hull.flags)):
-                    hull.flags[word] |= literal.flags[word]
+        hull = work.trial[0]
+        hull_of(grid, literals, domains[only], hull)
         if not within(domains[only], hull):
             intersect(domains[only], hull)
             if not commit(grid, tableau, stack, work, span, frame, only):
@@ -60,6 +85,9 @@ def bound_sums(tableau: Tableau, sums: np.ndarray, stack: Stack, work: Work, spa
             return False
         value, second = tableau.leaves[pick.leaf].value, next_leaf(live, span, table, pick.leaf)
         pick.lead = value - tableau.leaves[second].value if second >= 0 else np.inf
+        position = pick.leaf - table.leaf_zero
+        pick.word, pick.bit = (position >> 6) - span.first_word, ONE << np.uint64(position & 63)
+        pick.value, pick.charged = value, 0.0
         work.slack[table.sum] += value
     for number in range(span.first_sum, span.stop_sum):
         own, slack = sums[number], work.slack[number]

@@ -29,7 +29,7 @@ def region_dtype(n_words: int) -> np.dtype:
 
     The number of words is part of the type, so that the loops over them compile away.
     """
-    fields = [("low", "i4"), ("high", "i4"), ("variable", "i4"), ("cheapest", "i4")]
+    fields = [("low", "i4"), ("high", "i4"), ("variable", "u4"), ("cheapest", "i4")]
     return np.dtype([*fields, ("flags", "u8", (n_words,))], align=True)
 
 
@@ -138,6 +138,15 @@ def clear_flag(region: Region, bit: int) -> None:
 def clear_flags(region: Region) -> None:
     for word in range(len(region.flags)):
         region.flags[word] = ZERO
+
+
+@inline
+def become_slot(region: Region, variable: int, slot: int, n_interval: int) -> None:
+    region.variable, region.low, region.high = variable, slot, slot
+    clear_flags(region)
+    if slot >= n_interval:
+        region.high = -1
+        set_flag(region, slot - n_interval)
 
 
 @inline

@@ -11,11 +11,11 @@ import numpy as np
 
 from constrained_xai.model.sets import from_runs
 from constrained_xai.search.clock import Clock
-from constrained_xai.search.ensemble.engine import EnsembleOracle, search
+from constrained_xai.search.ensemble.digest import blank_digest
+from constrained_xai.search.ensemble.handle import EnsembleOracle
 from constrained_xai.search.ensemble.leaves import Forest, mark_ancestors
-from constrained_xai.search.ensemble.pointers import address_of
 from constrained_xai.search.ensemble.regions import Grid, make_grid, regions_of
-from constrained_xai.search.ensemble.state import Rules, allocate
+from constrained_xai.search.ensemble.state import Engine, Rules, allocate
 from constrained_xai.search.ensemble.sums import Scales, describe_sums, upright
 from constrained_xai.search.ensemble.tableau import Tableau, make_tableau
 from constrained_xai.search.goals import Comparison, Joint, Question
@@ -23,8 +23,6 @@ from constrained_xai.search.problem import Problem
 from constrained_xai.theory.space import Space
 
 CACHE_BYTES = 512 << 20  # of tableaux; the least recently used go first
-
-_ENTRIES: dict[np.dtype, int] = {}  # the engine is compiled for each width of regions
 
 
 class EnsembleSolver:
@@ -46,13 +44,9 @@ class EnsembleSolver:
         plain = not added and not problem.extra and problem.keep_rules
         rules = self._rules if plain else _rules_of(problem, grid)
         sums = describe_sums(question, self.space.model, self._scales)
-        parts = grid, tableau, sums, rules, *allocate(grid, tableau, dtype := self._sides.dtype), clock
-        if dtype not in _ENTRIES:
-            box, point, costs = np.empty(0, bool), np.empty(0, np.int32), np.empty(0)
-            _ENTRIES[dtype] = address_of(
-                search, EnsembleOracle(*parts, 0), box, point, costs, 0.0, 0.0, 0, point
-            )
-        return EnsembleOracle(*parts, _ENTRIES[dtype])
+        stack, work = allocate(grid, tableau, self._sides.dtype)
+        digest = blank_digest(tableau, len(work.reach))
+        return EnsembleOracle(Engine(grid, tableau, digest, sums, rules, stack, work, clock))
 
     def _tableau(self, problem: Problem, question: Question, grid: Grid) -> Tableau:
         shape = tuple(tuple(map(_shape, goal)) for goal in question)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from constrained_xai.search.clock import Clock
 from constrained_xai.search.ensemble.regions import Grid
 from constrained_xai.search.ensemble.tableau import Tableau
 
 MAX_FRAMES = 4096  # of the depth-first stack; a search that needs more counts as out of time
 SPARE_FRAMES = 4  # room for a node's children
+MOST_MISSES = 3  # where a budget pays for at most so many moves, bitsets count each leaf's
 
 CLOSED, STABLE, NARROWED = -1, 0, 1  # what a step of reasoning does to a frame
 
@@ -25,8 +28,20 @@ _SLOT = np.dtype(
     align=True,
 )
 _PICK = np.dtype(
-    [("leaf", "i8"), ("lead", "f8")], align=True
-)  # a table's chosen leaf, and its lead on the next
+    [
+        ("leaf", "i8"),  # the one picked: the table's best, or under a budget its best that needs no move
+        ("word", "i8"),  # where the best is,
+        ("bit", "u8"),
+        ("value", "f8"),  # its value,
+        ("lead", "f8"),  # and its lead on the next
+        ("charged", "f8"),  # how much of a fall in its value the look-ahead has counted already
+    ],
+    align=True,
+)
+_GAP = np.dtype([("first", "u4"), ("low", "i4"), ("high", "i4"), ("loose", "?")], align=True)
+_NEED = np.dtype([("leaf", "i8"), ("cost", "f8")], align=True)
+_LOSS = np.dtype([("table", "i8"), ("fall", "f8"), ("charged", "f8")], align=True)
+_CHILD = np.dtype([("n_losses", "i8"), ("room", "f8")], align=True)
 _CANDIDATE = np.dtype([("score", "f8"), ("variable", "i4"), ("slot", "i4")], align=True)
 _OPTION = np.dtype([("price", "f8"), ("gain", "f8"), ("slot", "i8")], align=True)
 _OFFER = np.dtype(
@@ -63,58 +78,94 @@ class Stack(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Scratch space for the node in hand."""
+    """Scratch space."""
 
     root: np.ndarray  # the box's hull: a region a variable
-    whole: np.ndarray  # of each variable: does the box leave it free?
+    root_live: np.ndarray  # the leaves that it reaches
+    whole: np.ndarray  # of each variable: does the box leave it all its slots,
+    movable: np.ndarray  # and more than one?
     near: np.ndarray  # the preferred slot of each variable
     point: np.ndarray  # a slot for each variable
     slots: np.ndarray
-    picks: np.ndarray
+    picks: np.ndarray  # of each table
     slack: np.ndarray  # of each sum: its margin if every table had its best leaf
     margin: np.ndarray  # of each sum, in the case being looked at
-    common: np.ndarray  # of each variable: the region that all the chosen leaves share
-    pull: np.ndarray  # (2, slots): the weight of chosen leaves that end at, or single out, a slot
+    common: np.ndarray  # of each variable: the region that all the picked leaves share
+    trial: np.ndarray  # one region
+    reach: np.ndarray  # the leaves that one domain reaches
+    misses: np.ndarray  # see ``count_misses``
+    # For branching:
+    pull: np.ndarray  # (2, slots): the weight of picked leaves that end at, or single out, a slot
+    gaps: np.ndarray  # of each variable: the stretch of its interval in which they clash
     candidates: np.ndarray
+    children: np.ndarray
+    losses: np.ndarray  # (children, tables)
+    falls: np.ndarray  # (children, sums)
+    # For budgets:
+    pinned: np.ndarray  # of each variable: does every move cost extra?
+    better: np.ndarray  # one table's leaves that need a move
+    touched: np.ndarray  # the slots that have a share of one table's gain
     options: np.ndarray
     offers: np.ndarray
-    touched: np.ndarray  # the slots that have a share of one table's gain
-    better: np.ndarray  # one table's leaves that need a move, each with its cost as ``lead``
-    rooms: np.ndarray  # of the three children of a branch
-    reach: np.ndarray  # the leaves that one domain reaches
-    no_costs: np.ndarray
+    lucky: np.ndarray  # the goal that was last reached, and the start of the clock that this was under
+    # For climbing:
+    effect: np.ndarray  # (sums of a goal, slots)
+
+
+class Engine(NamedTuple):
+    """All that a search for one question reads and writes."""
+
+    grid: Grid
+    tableau: Tableau
+    digest: Tableau
+    sums: np.ndarray
+    rules: Rules
+    stack: Stack
+    work: Work
+    clock: Clock
 
 
 def allocate(grid: Grid, tableau: Tableau, dtype: np.dtype) -> tuple[Stack, Work]:
-    n_variables, n_slots = len(grid.variables), len(grid.cell)
-    n_tables, n_sums = len(tableau.tables), int(tableau.goals[-1][1])
-    n_words = int(np.diff(tableau.goals["word"]).max(initial=0))
+    n_variables, n_slots, goals = len(grid.variables), len(grid.cell), tableau.goals.tolist()
+    n_tables, n_sums, _ = goals[-1]
+    most_sums, n_words = (
+        max(end[k] - begin[k] for begin, end in pairwise([goals[0], *goals])) for k in (1, 2)
+    )
     n_frames = min(MAX_FRAMES, n_slots) + 2 * SPARE_FRAMES
     stack = Stack(
-        np.empty((n_frames, n_variables), dtype),
-        np.empty((n_frames, n_words), np.uint64),
-        np.empty(n_frames, np.int64),
-        np.empty((n_frames, n_sums)),
-        np.empty(n_tables, np.int32),
+        domains=np.empty((n_frames, n_variables), dtype),
+        live=np.empty((n_frames, n_words), np.uint64),
+        n_open=np.empty(n_frames, np.int64),
+        settled=np.empty((n_frames, n_sums)),
+        order=np.empty(n_tables, np.uint32),
     )
     work = Work(
-        np.empty(n_variables, dtype),
-        np.empty(n_variables, bool),
-        np.empty(n_variables, np.int32),
-        np.empty(n_variables, np.int32),
-        np.zeros(n_slots, _SLOT),
-        np.empty(n_tables, _PICK),
-        np.empty(n_sums),
-        np.empty(n_sums),
-        np.empty(n_variables, dtype),
-        np.zeros((2, n_slots)),
-        np.empty(n_variables, _CANDIDATE),
-        np.empty(n_slots + n_variables, _OPTION),
-        np.empty(n_variables, _OFFER),
-        np.empty(n_slots, np.int32),
-        np.empty(64 * n_words, _PICK),
-        np.empty(3),
-        np.empty(n_words, np.uint64),
-        np.empty(0),
+        root=np.empty(n_variables, dtype),
+        root_live=np.empty(n_words, np.uint64),
+        whole=np.empty(n_variables, bool),
+        movable=np.empty(n_variables, bool),
+        near=np.empty(n_variables, np.int32),
+        point=np.empty(n_variables, np.int32),
+        slots=np.zeros(n_slots, _SLOT),
+        picks=np.empty(n_tables, _PICK),
+        slack=np.empty(n_sums),
+        margin=np.empty(n_sums),
+        common=np.empty(n_variables, dtype),
+        trial=np.empty(1, dtype),
+        reach=np.empty(n_words, np.uint64),
+        misses=np.empty((MOST_MISSES + 1, n_words), np.uint64),
+        pull=np.empty((2, n_slots)),
+        gaps=np.empty(n_variables, _GAP),
+        candidates=np.empty(n_variables, _CANDIDATE),
+        children=np.empty(3, _CHILD),
+        losses=np.empty((3, n_tables + 1), _LOSS),
+        falls=np.empty((3, n_sums, 2)),
+        pinned=np.empty(n_variables, bool),
+        better=np.empty(64 * n_words, _NEED),
+        touched=np.empty(n_slots, np.int32),
+        options=np.empty(n_slots + n_variables, _OPTION),
+        offers=np.empty(n_variables, _OFFER),
+        lucky=np.zeros(2, np.int64),
+        effect=np.empty((most_sums, n_slots)),
     )
     return stack, work

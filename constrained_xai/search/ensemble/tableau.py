@@ -11,19 +11,21 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from constrained_xai.errors import UnsupportedModelError
-from constrained_xai.jit import lean_kernel
+from constrained_xai.jit import lean_kernel, step
 from constrained_xai.model.trees import Trees
 from constrained_xai.search.ensemble.leaves import NO_TREE, TERM, Forest, list_leaves
-from constrained_xai.search.ensemble.regions import ONE, Grid, has_flag
+from constrained_xai.search.ensemble.regions import ONE, ZERO, Grid
 from constrained_xai.search.goals import Comparison, Joint, Question
 
 MASK_BYTES = 96 << 20  # beyond this, neighbouring slots share a mask and leaves are checked one by one
 MAX_LEAVES = 20_000_000  # about 4 GB with their regions; a search would not finish on so many anyway
 
 TABLE = np.dtype(
-    [(name, "i4") for name in ("first_word", "stop_word", "sum", "plus", "minus")] + [("leaf_zero", "i8")],
+    [(name, "i4") for name in ("first_word", "stop_word", "plus", "minus")]
+    + [("sum", "u4"), ("leaf_zero", "i8")],
     align=True,
 )
 SPAN = np.dtype([(name, "i4") for name in ("table", "sum", "word")], align=True)
@@ -73,9 +75,9 @@ def make_tableau(forest: Forest, grid: Grid, question: Question, box: np.ndarray
     while 16 * (n_interval >> shift).sum() * words[-1] > MASK_BYTES:
         shift += 1
     first_mask = np.r_[0, np.cumsum(2 * -(-n_interval >> shift) + sizes - n_interval)]
-    masks = np.zeros((first_mask[-1] + 1, words[-1]), np.uint64)
+    masks = np.empty((first_mask[-1] + 1, words[-1]), np.uint64)
     tableau = Tableau(goals, tables, leaves, regions, masks, first_mask, shift, forest.trees.value)
-    _fill_masks(tableau, grid.variables)
+    _fill_all_masks(tableau, grid.variables, np.ones(len(sizes), bool))
     return tableau
 
 
@@ -98,34 +100,49 @@ def _single_terms(trees: Trees, comparison: Comparison) -> list[tuple[int, int, 
 
 
 @lean_kernel
-def _fill_masks(tableau: Tableau, variables: np.ndarray) -> None:
-    """Note where each leaf dies, spread that along the intervals, and invert. The last row has all leaves."""
-    masks, shift = tableau.masks, tableau.shift
-    for number in range(len(tableau.leaves)):
+def _fill_all_masks(tableau: Tableau, variables: np.ndarray, wanted: np.ndarray) -> None:
+    fill_masks(tableau, variables, wanted, len(tableau.leaves), tableau.masks.shape[1])
+
+
+@step
+def fill_masks(
+    tableau: Tableau, variables: np.ndarray, wanted: np.ndarray, n_leaves: int, n_words: int
+) -> None:
+    """Note where each leaf dies, and spread that along the intervals. The last row has all the leaves."""
+    masks, first_mask, shift = tableau.masks, tableau.first_mask, tableau.shift
+    masks[-1][:n_words] = ZERO
+    for number in range(len(variables)):
+        for row in range(first_mask[number], first_mask[number + 1] if wanted[number] else 0):
+            masks[row][:n_words] = ~ZERO
+    for number in range(n_leaves):
         leaf = tableau.leaves[number]
         position = number - tableau.tables[leaf.table].leaf_zero
-        word, bit = position >> 6, ONE << np.uint64(position & 63)
-        masks[-1, word] |= bit
+        word, others = position >> 6, ~(ONE << np.uint64(position & 63))
+        masks[-1, word] |= ~others
         for region in tableau.regions[leaf.first : leaf.stop]:
-            variable, up_to = variables[region.variable], tableau.first_mask[region.variable]
-            n_blocks = -(-variable.n_interval >> shift)
+            variable, up_to = variables[region.variable], first_mask[region.variable]
+            n_blocks, n_loose = -(-variable.n_interval >> shift), variable.size - variable.n_interval
             low, high = (
                 (region.low >> shift, region.high >> shift) if region.low <= region.high else (n_blocks, -1)
             )
             if low > 0:
-                masks[up_to + low - 1, word] |= bit
+                masks[up_to + low - 1, word] &= others
             if high + 1 < n_blocks:
-                masks[up_to + n_blocks + high + 1, word] |= bit
-            for flag in range(variable.size - variable.n_interval):
-                if not has_flag(region, flag):
-                    masks[up_to + 2 * n_blocks + flag, word] |= bit
+                masks[up_to + n_blocks + high + 1, word] &= others
+            for part in range(len(region.flags)):
+                shunned = ~region.flags[part]
+                while shunned and 64 * part + np.int64(trailing_zeros(shunned)) < n_loose:
+                    masks[up_to + 2 * n_blocks + 64 * part + np.int64(trailing_zeros(shunned)), word] &= (
+                        others
+                    )
+                    shunned &= shunned - ONE
     for number in range(len(variables)):
-        up_to, n_blocks = tableau.first_mask[number], -(-variables[number].n_interval >> shift)
-        for block in range(1, n_blocks):
-            down, up = up_to + n_blocks - 1 - block, up_to + n_blocks + block
-            for word in range(masks.shape[1]):
-                masks[down, word] |= masks[down + 1, word]
-                masks[up, word] |= masks[up - 1, word]
-    for row in range(len(masks) - 1):
-        for word in range(masks.shape[1]):
-            masks[row, word] = ~masks[row, word]
+        up_to, n_blocks = first_mask[number], -(-variables[number].n_interval >> shift)
+        for block in range(1, n_blocks if wanted[number] else 0):
+            for row, before in (
+                (n_blocks - 1 - block, n_blocks - block),
+                (n_blocks + block, n_blocks + block - 1),
+            ):
+                own, neighbour = masks[up_to + row], masks[up_to + before]
+                for word in range(n_words):
+                    own[word] &= neighbour[word]

@@ -1,0 +1,82 @@
+"""From a box to the first frame of a goal."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from constrained_xai.jit import inline, step
+from constrained_xai.search.ensemble.domains import commit
+from constrained_xai.search.ensemble.regions import (
+    Grid,
+    clear_flags,
+    set_flag,
+)
+from constrained_xai.search.ensemble.state import (
+    Span,
+    Stack,
+    Work,
+)
+from constrained_xai.search.ensemble.tableau import Tableau
+
+
+@step
+def load_box(grid: Grid, work: Work, box: np.ndarray, near: np.ndarray, costs: np.ndarray) -> None:
+    """Price the slots, and leave the box's hull in ``work.root``."""
+    for number in range(len(grid.variables)):
+        own, domain = grid.variables[number], work.root[number]
+        slots, cells = work.slots[own.first :], grid.cell[own.first :]
+        work.near[number] = grid.slot[own.first + near[number]]
+        domain.variable, domain.low, domain.high, domain.cheapest = number, own.n_interval, -1, -1
+        clear_flags(domain)
+        count = 0
+        for slot in range(own.size):
+            cell = own.first + cells[slot]
+            slots[slot].price = np.inf if not box[cell] else costs[cell] if len(costs) else 0.0
+            if slots[slot].price == np.inf:
+                continue
+            count += 1
+            if slot >= own.n_interval:
+                set_flag(domain, slot - own.n_interval)
+            else:
+                domain.low, domain.high = min(domain.low, slot), slot
+        work.whole[number], work.movable[number] = count == own.size, count > 1
+        if len(costs):
+            rising = falling = np.inf
+            for slot in range(own.n_interval):
+                mirror = slots[own.n_interval - 1 - slot]
+                rising = slots[slot].least_up_to = min(rising, slots[slot].price)
+                falling = mirror.least_from = min(falling, mirror.price)
+
+
+@step
+def open_root(
+    grid: Grid, tableau: Tableau, sums: np.ndarray, stack: Stack, work: Work, span: Span, narrow: bool
+) -> bool:
+    """Set up the first frame of a goal. Return whether the box holds any point."""
+    every, live = tableau.masks[-1][span.first_word :], stack.live[0]
+    for word in range(span.n_words):
+        live[word] = every[word]
+    stack.n_open[0] = span.stop_table - span.first_table
+    for position in range(stack.n_open[0]):
+        stack.order[position] = span.first_table + position
+    for number in range(span.first_sum, span.stop_sum):
+        stack.settled[0, number] = sums[number].constant
+    for variable in range(len(grid.variables)):
+        stack.domains[0, variable] = work.root[variable]
+        if (
+            narrow
+            and not work.whole[variable]
+            and not commit(grid, tableau, stack, work, span, np.int64(0), variable)
+        ):
+            return False
+    reached = work.root_live
+    for word in range(span.n_words):
+        reached[word] = live[word]
+    return True
+
+
+@inline
+def span_of(tableau: Tableau, goal: int) -> Span:
+    begin, end = tableau.goals[goal], tableau.goals[goal + 1]
+    tables, sums = (np.int64(begin.table), np.int64(end.table)), (np.int64(begin.sum), np.int64(end.sum))
+    return Span(*tables, *sums, np.int64(begin.word), np.int64(end.word - begin.word))

@@ -1,0 +1,77 @@
+"""Every cell of one variable with which a point meets the goal, from one survey."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from constrained_xai.jit import pointed_kernel, step
+from constrained_xai.search.ensemble.climbing import shortfall, survey
+from constrained_xai.search.ensemble.domains import count_misses, next_leaf
+from constrained_xai.search.ensemble.propagation import (
+    broken_literal,
+    replay,
+)
+from constrained_xai.search.ensemble.regions import (
+    Grid,
+    become_slot,
+    set_flag,
+)
+from constrained_xai.search.ensemble.roots import open_root, span_of
+from constrained_xai.search.ensemble.state import (
+    Engine,
+    Span,
+    Work,
+)
+from constrained_xai.search.ensemble.sums import FAILS, HOLDS, IN_DOUBT
+from constrained_xai.search.ensemble.tableau import Tableau
+
+
+@pointed_kernel
+def scan(engine: Engine, point: np.ndarray, variable: int, cells: np.ndarray) -> int:
+    """See ``mark_hits``."""
+    grid, tableau, work, own = engine.grid, engine.tableau, engine.work, engine.grid.variables[variable]
+    if tableau.shift:
+        return 0
+    for number in range(len(point)):
+        other = grid.variables[number]
+        work.point[number] = grid.slot[other.first + point[number]]
+        work.movable[number] = work.whole[number] = number == variable
+        work.slots[other.first + work.point[number]].price = 0
+        become_slot(work.root[number], number, work.point[number], other.n_interval)
+    domain, start, complete = work.root[variable], work.point[variable], 1
+    domain.low, domain.high = 0, own.n_interval - 1
+    for flag in range(own.size - own.n_interval):
+        set_flag(domain, flag)
+    for goal in range(len(tableau.goals) - 1):
+        span, work.point[variable] = span_of(tableau, goal), start
+        open_root(grid, tableau, engine.sums, engine.stack, work, span, np.bool_(True))
+        survey(grid, tableau, engine.sums, work, span)
+        for slot in range(own.size):
+            if shortfall(engine.sums, work, span, own.first + slot, -1.0)[0] > 0:
+                continue
+            work.point[variable] = slot
+            held = HOLDS
+            if shortfall(engine.sums, work, span, own.first + slot, 1.0)[0] > 0:
+                held = _replay_point(grid, tableau, engine.sums, work, span)
+            if held == HOLDS and broken_literal(grid, engine.rules, work.root, work.root, work.point) == -1:
+                cells[grid.cell[own.first + slot]] = True
+            elif held != FAILS:  # an auxiliary might mend the clause
+                complete = 0
+    return complete
+
+
+@step
+def _replay_point(grid: Grid, tableau: Tableau, sums: np.ndarray, work: Work, span: Span) -> int:
+    """Decide the sums at ``work.point`` in the framework's own arithmetic."""
+    count_misses(grid, tableau, work, span, work.movable, work.point, work.root_live, np.int64(0))
+    for number in range(span.first_table, span.stop_table):
+        work.picks[number].leaf = next_leaf(work.misses[0], span, tableau.tables[number], -1)
+    held = HOLDS
+    for number in range(span.first_sum, span.stop_sum):
+        own = (
+            replay(tableau, sums[number], work, span, work.misses[0], number, -1.0)
+            if sums[number].exact
+            else IN_DOUBT
+        )
+        held = min(held, own)
+    return held
