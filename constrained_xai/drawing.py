@@ -24,6 +24,7 @@ INK, GREY, FAINT = "#1a202c", "#6b7280", "#e2e5ea"
 
 FONT_POINTS = 9.0
 LABEL_LETTERS = 30  # on a line of a feature's label
+HEAD = 0.018  # the room for an arrowhead at each end of a scale
 FAR = 1e30  # cuts beyond are the limits of a float type, and no model's thresholds
 
 
@@ -63,8 +64,11 @@ class Canvas:
             self.ax.figure.get_layout_engine().set(w_pad=0.08, h_pad=0.08)  # type: ignore[union-attr, call-arg]
             self.width, self.points = 5.6 * 72, FONT_POINTS
         else:
-            self.ax, (width, height) = ax, ax.bbox.size / ax.figure.dpi
-            self.width = width * 72
+            self.ax, self.width, height = (
+                ax,
+                72 * ax.bbox.width / ax.figure.dpi,
+                ax.bbox.height / ax.figure.dpi,
+            )
             self.points = FONT_POINTS * float(np.clip(1.2 * height / (inches * max(n_lines, 1)), 0.5, 1))
         self.ax.set(xlim=(0, 1), ylim=(max(len(labels), 1) - 0.5, -0.5 - headed))
         self.ax.set_yticks(range(len(labels)), labels, parse_math=False)
@@ -83,7 +87,7 @@ class Canvas:
         self, x: float, y: float, words: str, dx: float = 0, dy: float = 0, small: bool = False, **style: Any
     ) -> None:
         """Write at an offset in points."""
-        style = {"va": "center", "color": INK, "fontsize": self.points * (0.88 if small else 1)} | style
+        style = {"va": "center", "color": INK, "fontsize": self.points * (0.88 if small else 1), **style}
         self.ax.annotate(
             words,
             (x, y),
@@ -155,9 +159,7 @@ class Track:
             holds |= {level: all(own.unseen for own in conditions) for level in present if level not in holds}
             self._draw_levels(holds, present)
         else:
-            intervals = reduce(
-                _overlap, [own.intervals for own in conditions], (Interval(-np.inf, np.inf, True, True),)
-            )
+            intervals = reduce(_overlap, [own.intervals for own in conditions])
             if isinstance(feature.kind, Leveled) and set(present) <= set(feature.kind.levels):
                 levels = feature.kind.levels
                 self._draw_levels(
@@ -174,7 +176,7 @@ class Track:
             return (self.end + self.canvas.letter + 1) / 2
         if self.boxes:
             return self.boxes[value]
-        return float(np.interp(value, self.span, (0.012, self.end - 0.012)))
+        return float(np.interp(value, self.span, (HEAD, self.end - HEAD)))
 
     def mark(self, value: Any, colour: str = INK, side: int = 0) -> None:
         """Point at a value, and write it on one side unless a box names it."""
@@ -231,7 +233,7 @@ class Track:
             rarer = 2 * sum(holds.values()) <= len(holds)
             ranked = sorted(holds, key=lambda level: (level not in marked, holds[level] != rarer))
             fitting = np.cumsum([len(words[level]) + 2 for level in ranked]) <= room - 22
-            kept = set(ranked[: max(fitting.sum(), len(marked))])
+            kept = set(ranked[: max(int(fitting.sum()), len(marked))])
             shown = [level for level in holds if level in kept]
             folded = [
                 [level for level in holds if level not in kept and holds[level] == own]
@@ -261,7 +263,7 @@ class Track:
             max(low - margin, feature.samples[numbers].min(initial=low)),
             min(high + margin, feature.greatest[numbers].max(initial=high)),
         )
-        self._bar(*map(self.x, self.span), False, 0.35)
+        self._bar(HEAD, self.end - HEAD, False, 0.35)
         written = [place for own in intervals for place in self._draw_interval(own)]
         self._draw_ticks(feature, written)
 
@@ -274,7 +276,7 @@ class Track:
         for end, x, head in ((low, start, "<"), (high, stop, ">")):
             if np.isinf(end):
                 canvas.ax.plot(
-                    x, self.line, head, color=self.colour, ms=1.7 * canvas.points, mew=0, clip_on=False
+                    x, self.line, head, color=self.colour, ms=1.5 * canvas.points, mew=0, clip_on=False
                 )
         texts = [(start, f"{'≥' if low_closed else '>'} {short_number(low)}")] if np.isfinite(low) else []
         texts += [(stop, f"{'≤' if high_closed else '<'} {short_number(high)}")] if np.isfinite(high) else []
@@ -298,7 +300,11 @@ class Track:
             x, words = self.x(tick), short_number(float(f"{tick:.10g}") + 0.0)
             half = self.canvas.letter * (len(words) + 2) / 2
             if self.span[0] <= tick <= self.span[1] and all(x + half < a or b < x - half for a, b in taken):
-                style = {"ha": "center", "color": "#9ca3af", "fontsize": 0.78 * self.canvas.points}
+                style: dict[str, Any] = {
+                    "ha": "center",
+                    "color": "#9ca3af",
+                    "fontsize": 0.78 * self.canvas.points,
+                }
                 self.canvas.text(x, self.line, words, 0, -1.2 * self.canvas.points, **style)
 
 

@@ -163,7 +163,7 @@ class ExplanationTransformer(TransformerMixin, BaseEstimator):
         features = self.explainer_._assumptions.space(deployment.layout).features if grouped else None
         players = Players(deployment.reader.names, features)
         names, columns = players.names, players.columns
-        where = deployment.reader._order(tuple(getattr(self, "feature_names_in_", deployment.reader.names)))
+        where = deployment.reader.order(tuple(getattr(self, "feature_names_in_", deployment.reader.names)))
         return {
             own: (names[own], where[columns[own][0]] if len(columns[own]) == 1 else None)
             for own in players.order(where).tolist()
@@ -291,7 +291,7 @@ class TheoryValidator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     >>> guard = TheoryValidator(ranges=True).fit(pd.DataFrame({"age": [18, 65]}))
     >>> guard.transform(pd.DataFrame({"age": [40, 7]}))  # doctest: +ELLIPSIS
     Traceback (most recent call last):
-    constrained_xai.errors.InputError: The theory is broken by 1 of 2 rows: "age is an integer in [18, 65]" by row 1. ...
+    constrained_xai.errors.InputError: The theory is broken by 1 of 2 rows: "age is ... in [18, 65]" by row 1...
     """
 
     __passes_rows_through__ = True

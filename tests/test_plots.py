@@ -104,13 +104,13 @@ def test_plan_of_recourse_is_drawn_as_a_contrast(loans):
 
 
 def test_many_levels_are_folded_and_counted():
-    X = pd.get_dummies(pd.DataFrame({"country": [f"country number {own}" for own in range(40)]}))
+    X = pd.get_dummies(pd.DataFrame({"country": [f"{own}th republic" for own in range(40)]}))
     model = DecisionTreeClassifier(random_state=0).fit(X, np.arange(40) < 12)
     ax = plots.reason(cx.Explainer(model, X).abductive(X.iloc[7]))
     for kind, count in (("holds", 12), ("fails", 28)):
         boxes = [own.get_label() for own in parts(ax, kind, 0)]
         assert sum(int(own.split()[0]) if "other" in own else 1 for own in boxes) == count
-    assert "country number 7" in texts(ax)
+    assert "7th republic" in texts(ax)
     check_legible(ax)
 
 
@@ -236,6 +236,6 @@ def test_shaps_plots_take_responsibility(scores, plot):
 
 
 def test_shaps_plots_take_the_responsibility_of_one_row(scores):
-    ax = shap.plots.waterfall(scores[0].to_explanation(), show=False)
-    assert any(f"{scores[0].row_values['colour']} = colour" in own.replace(" \n", " ") for own in texts(ax))
+    shap.plots.waterfall(scores[0].to_explanation(), show=False)
+    assert f"{scores[0].row_values['colour']} = colour" in [own.strip() for own in texts(plt.gcf().axes[0])]
     assert "colour" in shap.plots.force(scores.to_explanation()).html()
