@@ -1,0 +1,216 @@
+"""What is audited, rebuilt from the evidence's inputs. An audit and its verification both start here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.auditing.groups import Attribute, Groups
+from constrained_xai.auditing.values import Edits, Json, decode, decode_table, edited, objects
+from constrained_xai.batches import Runner
+from constrained_xai.explanations.running import Answers, Query, answer
+from constrained_xai.explanations.setting import Setting
+from constrained_xai.explanations.subject import Subject
+from constrained_xai.model.deployment import Deployment
+from constrained_xai.model.table import Layout, Table
+from constrained_xai.results.base import shown
+from constrained_xai.theory.assumptions import Assumptions
+from constrained_xai.theory.features import NumberFeature
+from constrained_xai.theory.files import from_text
+from constrained_xai.theory.space import Space
+from constrained_xai.theory.theory import Theory
+from constrained_xai.theory.types import Leveled, is_number
+
+NO_DECISION = -1  # for a row that the model refuses, or a witness that is not possible
+
+
+class Settled(Assumptions):
+    """A theory to which nothing is added from the data, and the one space that it gives."""
+
+    def __init__(self, deployment: Deployment, theory: Theory) -> None:
+        layout = deployment.layout
+        self.theory, self._space = (
+            theory,
+            Space.build(deployment.model(layout), deployment.names(layout), theory),
+        )
+
+    def space(self, layout: Layout) -> Space:
+        return self._space
+
+
+def deploy(model: Any, inputs: Json, rows: Table) -> Deployment:
+    """Return the model as it was audited, with the audited rows as its only data."""
+    return Deployment(
+        model,
+        rows.native,
+        threshold=inputs["threshold"],
+        output=inputs["output"],
+        feature_names=list(map(decode, inputs["names"])),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A row is known by its position in ``table``, and a decision by its position among the classes."""
+
+    inputs: Json
+    deployment: Deployment
+    runner: Runner
+    seconds: float  # for a verdict
+    row_seconds: float
+    exports: Mapping[str, Any]
+
+    @cached_property
+    def subject(self) -> Subject:
+        theory = from_text(self.inputs["theory"], "the evidence's theory")
+        return Subject(self.deployment, Settled(self.deployment, theory), self.runner, self.seconds)
+
+    @cached_property
+    def setting(self) -> Setting:
+        return self.subject.setting(self.deployment.layout)
+
+    @cached_property
+    def table(self) -> Table:
+        assert self.deployment.data is not None
+        return self.deployment.data
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """What the features are called."""
+        return [feature.label for feature in self.setting.space.features]
+
+    @cached_property
+    def classes(self) -> list[Any]:
+        return np.asarray(self.setting.head.classes).tolist()
+
+    @cached_property
+    def words(self) -> list[str]:
+        """What the decisions are called."""
+        if (cut_off := self.setting.cut_off) is not None:
+            return [f"under {shown(cut_off)}", f"{shown(cut_off)} or more"]
+        return [f"class {shown(own)}" if is_number(own) else shown(own) for own in self.classes]
+
+    @property
+    def favorable(self) -> int | None:
+        return self.inputs["favorable"]
+
+    @property
+    def positive(self) -> int | None:
+        """The class that rates and scores are about: the favourable one, or the second of two."""
+        return 1 if self.favorable is None and len(self.classes) == 2 else self.favorable
+
+    @cached_property
+    def _located(self) -> tuple[np.ndarray, dict[int, str]]:
+        return self.setting.space.locate(self.table)
+
+    @property
+    def points(self) -> np.ndarray:
+        return self._located[0]
+
+    @property
+    def invalid(self) -> dict[int, str]:
+        """Why some rows are outside the theory, or refused by the model."""
+        return self._located[1]
+
+    @cached_property
+    def accepted(self) -> np.ndarray:
+        """The rows that the model decides, whether or not they keep the theory."""
+        model = self.setting.space.model
+        return np.setdiff1d(
+            np.arange(len(self.table)), list(model.refusals(self.table, model.locate(self.table)))
+        )
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        model = self.setting.space.model
+        return model.scores(model.locate(self.table))
+
+    @cached_property
+    def decisions(self) -> np.ndarray:
+        decisions = np.full(len(self.table), NO_DECISION)
+        decisions[self.accepted] = self.setting.head.decide(self.scores[self.accepted])
+        return decisions
+
+    @cached_property
+    def output(self) -> tuple[str, np.ndarray]:
+        """The number that the decision follows from: its name, and its value in each row."""
+        head = self.setting.head
+        outputs, noun = head.outputs(self.scores).astype(float), "Probability" if head.link else "Score"
+        if self.deployment.regressor or outputs.shape[1] == 1:
+            return "Prediction" if self.deployment.regressor else "Score", outputs[:, 0]
+        if len(self.classes) == 2:
+            return f"{noun} of {self.words[1]}", outputs[:, 1]
+        return f"{noun} of the decision", outputs[np.arange(len(outputs)), self.decisions]
+
+    @cached_property
+    def explained(self) -> list[int]:
+        """The listed rows that are explained, which are those that keep the theory."""
+        return [row for row in self.inputs["listed"] if row not in self.invalid]
+
+    @cached_property
+    def protected(self) -> list[Attribute]:
+        attributes = []
+        for entry in self.inputs["protected"]:
+            name, feature, levels = decode(entry["name"]), None, entry["levels"]
+            if entry["values"] is None:
+                feature = self.setting.feature_number(name)
+                members = [member.own for member in self.setting.space.members if member.own.name == name]
+                own = members[0] if members else self.setting.space.features[feature]
+                name, values = own.label, own.values(self.table)
+                levels = levels or isinstance(own.kind, Leveled) or not isinstance(own, NumberFeature)
+            else:
+                values = objects(entry["values"])
+            attributes.append(Attribute(str(name), feature, values, Groups.of(values, entry["bins"], levels)))
+        return attributes
+
+    @cached_property
+    def reference(self) -> Table:
+        """The population that principal reasons are measured against."""
+        rows = self.inputs["reference"]["rows"]
+        return (
+            self.table.take(rows)
+            if isinstance(rows, list)
+            else self.deployment.reader.read(decode_table(rows).native)[0]
+        )
+
+    def name(self, row: int) -> str:
+        """Return a row's label in the user's index."""
+        return self.inputs["index"][row]
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> Table:
+        return self.table.take(np.asarray(rows, int))
+
+    def ask(
+        self,
+        query: Query,
+        rows: Sequence[int],
+        label: str,
+        setting: Setting | None = None,
+        seconds: float | None = None,
+    ) -> Answers:
+        """Run a query on some rows."""
+        return answer(
+            setting or self.setting, self.take(rows), query, self.runner, seconds or self.row_seconds, label
+        )
+
+    def decide(self, table: Table) -> np.ndarray:
+        """Return the decisions of the user's own model."""
+        labels = self.deployment.replay(table).tolist() if len(table) else []
+        return np.array([self.classes.index(label) for label in labels], int)
+
+    def replay(
+        self, rows: Sequence[int], edits: Sequence[Edits], setting: Setting | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the points of edited rows, and what the user's own model decides for those that are possible."""
+        space, decisions = (setting or self.setting).space, np.full(len(rows), NO_DECISION)
+        if not len(rows):
+            return np.empty((0, len(space.sizes)), np.int32), decisions
+        table = edited(self.take(rows), edits)
+        points, invalid = space.locate(table)
+        valid = np.setdiff1d(np.arange(len(rows)), list(invalid))
+        decisions[valid] = self.decide(table.take(valid))
+        return points, decisions

@@ -1,0 +1,141 @@
+"""Does each export always score, and decide, as the model does?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.auditing.blocks import Grid, Heading, Omission
+from constrained_xai.auditing.case import NO_DECISION, Case
+from constrained_xai.auditing.check import Check, Section
+from constrained_xai.auditing.claims.verdicts import (
+    outputs_of,
+    recheck_verdict,
+    record,
+    witness_grid,
+    witness_of,
+)
+from constrained_xai.auditing.findings import Finding, mark_of
+from constrained_xai.auditing.fingerprint import fingerprint
+from constrained_xai.auditing.ledger import Ledger
+from constrained_xai.auditing.values import Json, decode
+from constrained_xai.model.fidelity import quietly
+from constrained_xai.results.base import shown
+from constrained_xai.verdicts.alignment import Alignment, Side
+from constrained_xai.verdicts.equivalence import equivalent
+from constrained_xai.verdicts.verdict import Verdict, told_apart
+
+ATOL = 1e-5  # above float32's rounding of a probability, and below any difference that matters
+STATEMENTS = {
+    "scores": f"always scores within {ATOL:.5f} of the model",
+    "decisions": "always decides as the model does",
+    "inputs": "accepts the same rows as the model",
+}
+
+
+def gather(case: Case) -> Json:
+    return [
+        {"name": name, "sha256": fingerprint(_side(case, name).deployment)}
+        | {part: record(case, verdict) for part, verdict in _verdicts(case, name).items()}
+        for name in case.inputs["exports"]
+    ]
+
+
+def recheck(case: Case, claims: Json, ledger: Ledger) -> None:
+    ledger.require(
+        [own["name"] for own in claims] == case.inputs["exports"],
+        "The exports are not those that were audited.",
+    )
+    for claim in claims:
+        if (name := claim["name"]) not in case.exports:
+            ledger.unchecked.append(
+                f"All that is said of the export {name!r}, which is not in the folder. Pass it in exports."
+            )
+        elif ledger.require(
+            fingerprint((side := _side(case, name)).deployment) == claim["sha256"],
+            f"The export {name!r} is not the one that was audited.",
+        ):
+            for part, verdict in _verdicts(case, name).items():
+                shows = partial(_shows, case, side, part, claim[part])
+                recheck_verdict(claim[part], verdict, f"whether {name} {STATEMENTS[part]}", shows, ledger)
+
+
+def present(case: Case, claims: Json) -> Iterator[Any]:
+    if not claims["exports"]:
+        yield "No export was given to compare."
+        yield Omission(
+            "No export was compared. If another file is what runs in production, pass it in exports."
+        )
+    for claim in claims["exports"]:
+        name = claim["name"]
+        yield Heading(f"Export: {name}")
+        lines = [[mark_of(claim[part]["holds"]), f"It {words}."] for part, words in STATEMENTS.items()]
+        note = f"Scores and decisions are compared on every possible row that both accept. SHA-256: {claim['sha256']}"
+        yield Grid([], lines, note=note)
+        for part, words in STATEMENTS.items():
+            own, detail = claim[part], ""
+            if own["witness"]:
+                ours, theirs = map(decode, own["predictions"])
+                texts = (
+                    told_apart(ours, theirs)
+                    if part == "scores"
+                    else ["refuses it" if x is None else shown(x) for x in (ours, theirs)]
+                )
+                detail = "On one row the model gives {} and the export {}.".format(*texts)
+                yield witness_grid(
+                    case, own, f"Witness: {part}", [("The model", [texts[0]]), ("The export", [texts[1]])]
+                )
+            # A tie that rounds either way is seldom ruled out, so an open question on decisions is no finding.
+            if part == "scores" or (
+                part == "decisions" and own["witness"] and not claim["scores"]["witness"]
+            ):
+                yield Finding(f"exports:{name}", mark_of(own["holds"]), f"{name} {words}.", detail)
+            elif own["holds"] is None:
+                yield Omission(f"It is open whether {name} {words}.")
+
+
+def _verdicts(case: Case, name: str) -> dict[str, Verdict]:
+    verdict = equivalent(case.subject, case.exports[name], ATOL)
+    undecided = Verdict(question="", holds=None, message="")
+    return {
+        "scores": verdict,
+        "decisions": undecided if verdict.decisions is None else verdict.decisions,
+        "inputs": verdict.inputs,
+    }
+
+
+def _side(case: Case, name: str) -> Side:
+    return Alignment.of(case.subject, case.exports[name]).sides[1]
+
+
+def _shows(case: Case, side: Side, part: str, claim: Json) -> bool:
+    """Give the witness to both models."""
+    table, other = witness_of(case, claim), side.deployment
+    theirs, predictions = side.reads(table), list(map(decode, claim["predictions"]))
+    model = other.model(theirs.layout)
+    refused = [
+        case.replay([0], claim["witness"])[1][0] == NO_DECISION,
+        bool(model.refusals(theirs, model.locate(theirs))),
+    ]
+    if part == "inputs" or any(refused):
+        return (
+            part == "inputs" and refused[0] != refused[1] and refused == [own is None for own in predictions]
+        )
+    if part == "decisions":
+        labels = [case.deployment.replay(table)[0], other.replay(theirs)[0]]
+        classes = np.asarray(side.head.classes).tolist()
+        return labels == predictions and side.positions[case.classes.index(labels[0])] != classes.index(
+            labels[1]
+        )
+    with quietly():
+        outputs = np.r_[
+            outputs_of(case, table), side.ordered(other.source.outputs(theirs.native, other.output or 0))
+        ]
+    matching = np.isclose(outputs.T, predictions, rtol=1e-6, atol=1e-7).all(axis=1)
+    return bool((np.ptp(outputs, axis=0) > ATOL).any() and matching.any())
+
+
+CHECK = Check("exports", Section.FIDELITY, present, gather, recheck)

@@ -1,0 +1,58 @@
+"""Exactly what was audited."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from constrained_xai.auditing.blocks import Code, Grid, Omission, some
+from constrained_xai.auditing.case import Case
+from constrained_xai.auditing.check import Check, Section
+from constrained_xai.auditing.values import Json, digest
+from constrained_xai.results.base import shown
+from constrained_xai.theory.wording import counted
+
+
+def hashes(inputs: Json) -> dict[str, str]:
+    """Return the SHA-256 of the model, the data and the theory."""
+    data = [
+        inputs["index"],
+        inputs["rows"],
+        inputs["outcomes"],
+        [own["values"] for own in inputs["protected"]],
+    ]
+    return {"model": inputs["model"]["sha256"], "data": digest(data), "theory": digest(inputs["theory"])}
+
+
+def present(case: Case, claims: Json) -> Iterator[Any]:
+    inputs, n_rows, threshold = case.inputs, len(case.table), case.deployment.threshold
+    rule = "the model's own rule"
+    if threshold is not None:
+        what = "the prediction" if case.deployment.regressor else "its probability"
+        rule = f"{case.words[1]}, where {what} is at least {shown(threshold)}"
+    rows = f"{counted(n_rows, 'row')} of {counted(len(inputs['names']), 'column')}"
+    if n_rows < inputs["n_given"]:
+        rows += f", a random sample of {inputs['n_given']:,}"
+        yield Omission(f"Of {inputs['n_given']:,} rows, only a random sample of {n_rows:,} was audited.")
+    if (n_listed := len(inputs["listed"])) < n_rows:
+        rows += f"; a random sample of {n_listed:,} is explained one by one"
+        yield Omission(
+            f"Sections 3 to 5 count all {n_rows:,} audited rows. Reasons, flips and recourse are about a random "
+            f"sample of {n_listed:,} of them; raise max_rows for more."
+        )
+    output = "" if inputs["output"] is None else f", output {inputs['output']}"
+    lines = [
+        ["Model", inputs["model"]["name"] + output],
+        ["Decisions", some(case.words, 12)],
+        ["Cut-off", rule],
+        ["Favourable decision", "not named" if case.favorable is None else case.words[case.favorable]],
+        ["Data", rows + (", without outcomes" if inputs["outcomes"] is None else ", with outcomes")],
+        *([f"SHA-256 of the {name}", Code(value)] for name, value in hashes(inputs).items()),
+        ["Made", inputs["made"]],
+        ["Versions", ", ".join(f"{name} {version}" for name, version in inputs["versions"].items())],
+    ]
+    note = "The model's hash covers its columns' cut points, splits, leaves and decision rule, however it is saved."
+    yield Grid([], lines, note=note)
+
+
+CHECK = Check("identity", Section.IDENTITY, present)

@@ -1,0 +1,41 @@
+"""Three measures of each feature's weight, side by side."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.auditing.blocks import Bar, Grid, Heading, percent
+from constrained_xai.auditing.case import Case
+from constrained_xai.auditing.check import Check, Section
+from constrained_xai.auditing.values import Json
+from constrained_xai.theory.wording import counted
+
+
+def present(case: Case, claims: Json) -> Iterator[Any]:
+    n_rows, scored = len(case.explained), claims["responsibility"]
+    shap = np.abs([own["shap"] for own in claims["principal"]]).mean(axis=0).tolist()
+    counts = Counter(own["feature"] for reason in claims["reasons"] for own in reason["conditions"])
+    columns = {"Mean |SHAP|": [Bar(value, f"{value:.3g}", max(shap)) for value in shap]}
+    if scored:
+        low, high = (np.mean([own[end] for own in scored], axis=0).tolist() for end in ("values", "upper"))
+        texts = [" to ".join(dict.fromkeys([f"{a:.2f}", f"{b:.2f}"])) for a, b in zip(low, high, strict=True)]
+        columns["Mean responsibility"] = list(map(Bar, low, texts))
+    columns["In the proved reason"] = [
+        Bar(counts[own] / n_rows, percent(counts[own], n_rows)) for own in range(len(shap))
+    ]
+    lines = sorted(zip(case.labels, *columns.values(), strict=True), key=lambda line: -line[1].value)
+    note = (
+        f"SHAP: how far a feature moves the raw score, against {case.inputs['reference']['name']}. "
+        "Responsibility: 1 where changing it alone changes the decision, 1/2 where one other must change first, and so on. "
+        "Proved reason: how often it is among conditions that force the decision; a row can have other reasons too. "
+        f"Responsibility is over {counted(len(scored), 'row')}, the others over {n_rows:,}."
+    )
+    yield Heading("What the decisions rest on")
+    yield Grid(["Feature", *columns], lines, "importance", note)
+
+
+CHECK = Check("importance", Section.BEHAVIOUR, present)

@@ -1,0 +1,181 @@
+"""Which way the score moves with each ordered feature, and whether that is as the user expects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.auditing.blocks import Grid, Heading, Omission, out_of, some
+from constrained_xai.auditing.case import Case
+from constrained_xai.auditing.check import Check, Section
+from constrained_xai.auditing.claims.verdicts import (
+    outputs_of,
+    recheck_verdict,
+    record,
+    replay_pair,
+    witness_grid,
+    witness_of,
+)
+from constrained_xai.auditing.findings import Finding, Mark, mark_of
+from constrained_xai.auditing.ledger import Ledger
+from constrained_xai.auditing.values import Json, decode, encode
+from constrained_xai.results.base import shown
+from constrained_xai.theory.formulas import Atom
+from constrained_xai.theory.members import Member
+from constrained_xai.verdicts.monotonicity import is_monotone
+from constrained_xai.verdicts.pinning import member_of
+from constrained_xai.verdicts.verdict import Verdict, told_apart
+
+SURVEYED = 20  # ordered features, the most used first; each takes two verdicts, and the user can name others
+
+
+def gather(case: Case) -> Json:
+    return [question | record(case, _solve(case, question)) for question in _questions(case)]
+
+
+def recheck(case: Case, claims: Json, ledger: Ledger) -> None:
+    questions = _questions(case)
+    asked = [{key: claim[key] for key in ("feature", "increasing", "within")} for claim in claims]
+    if ledger.require(asked == questions, "The verdicts on monotonicity are not those that were asked for."):
+        for claim in claims:
+            what = f"whether {_statement(case, claim)}"
+            recheck_verdict(claim, _solve(case, claim), what, partial(_shows, case, claim), ledger)
+
+
+def present(case: Case, claims: Json) -> Iterator[Any]:
+    yield Heading("Monotonicity")
+    verdicts, n_expected, ordered = claims["monotone"], len(case.inputs["monotone"]), _ordered(case)
+    if not verdicts:
+        yield "Not tested: " + (
+            "it is about one class's score, and none is named favourable."
+            if ordered
+            else "the model tests no ordered feature."
+        )
+        yield from [Omission("Monotonicity was not tested, since no class is named favourable.")] * bool(
+            ordered
+        )
+        return
+    if len(ordered) > SURVEYED:
+        yield Omission(
+            f"Monotonicity was surveyed for the most used {out_of(SURVEYED, len(ordered), 'ordered feature')}; name others in monotone."
+        )
+    for claim in verdicts[:n_expected]:
+        statement = _statement(case, claim)
+        statement, label = f"{statement[0].upper()}{statement[1:]}.", _member(case, claim).own.label
+        yield Finding(f"monotone:{label}", _mark(claim), statement, _detail(case, claim))
+        yield Grid([], [[_mark(claim), f"{statement} {_detail(case, claim)}"]])
+        if claim["witness"]:
+            texts = told_apart(*map(decode, claim["predictions"]))
+            yield witness_grid(case, claim, f"Witness: {label}", [("The model's output", texts)])
+    pairs = list(zip(verdicts[n_expected::2], verdicts[n_expected + 1 :: 2], strict=True))
+    if not pairs:
+        return
+    lines = [
+        [_member(case, up).own.label, _mark(up), _detail(case, up), _mark(down), _detail(case, down)]
+        for up, down in pairs
+    ]
+    note = f"About {_score(case)}, as the feature grows and all else stays, over all possible rows. Each example is a pair of rows in the evidence."
+    yield Grid(
+        ["Feature", "Never falls", "Example of a fall", "Never rises", "Example of a rise"],
+        lines,
+        "monotonicity",
+        note,
+    )
+    steady = [line[0] for line in lines if Mark.PROVED in line[1::2]]
+    mixed = [line[0] for line in lines if line[1] == line[3] == Mark.REFUTED]
+    n_open = len(lines) - len(steady) - len(mixed)
+    detail = f"It both rises and falls with {some(mixed, 4)}." * bool(mixed) + f" {n_open} left open." * bool(
+        n_open
+    )
+    statement = f"The score moves one way only with {out_of(len(steady), len(lines), 'ordered feature')}."
+    yield Finding("monotone", Mark.UNDECIDED if n_open else Mark.PROVED, statement, detail.strip())
+
+
+def _ordered(case: Case) -> list[Member]:
+    usage = case.setting.usage
+    members = [own for own in case.setting.space.members if own.tie is None and own.own.n_ordered > 1]
+    return sorted((own for own in members if usage[own.feature]), key=lambda own: -usage[own.feature])
+
+
+def _questions(case: Case) -> Json:
+    surveyed = (
+        sorted(_ordered(case)[:SURVEYED], key=lambda own: own.feature) if case.positive is not None else []
+    )
+    return case.inputs["monotone"] + [
+        {"feature": encode(member.own.name), "increasing": increasing, "within": encode((None, None))}
+        for member in surveyed
+        for increasing in (True, False)
+    ]
+
+
+def _solve(case: Case, question: Json) -> Verdict:
+    target = None if case.deployment.regressor else case.classes[case.positive or 0]
+    return is_monotone(
+        case.subject, decode(question["feature"]), question["increasing"], decode(question["within"]), target
+    )
+
+
+def _shows(case: Case, claim: Json) -> bool:
+    """The second row must have the larger value, in range, and the score must go the wrong way."""
+    member = _member(case, claim)
+    if replay_pair(case, claim, [member.feature]) is None:
+        return False
+    table, own, model = witness_of(case, claim), member.own, case.setting.space.model
+    values, ends = own.values(table), zip((">=", "<="), decode(claim["within"]), strict=True)
+    smaller, larger = own.cells_of(values)
+    in_range = all(Atom("", test, (end,)).holds(values, own.kind)[1] for test, end in ends if end is not None)
+    outputs, scores = (
+        outputs_of(case, table),
+        model.scores(model.locate(table))[:, list(case.setting.head.scores)],
+    )
+    column = 0 if case.deployment.regressor else case.positive or 0
+    followed = outputs[:, min(column, outputs.shape[1] - 1)]
+    # A probability can stand still, or move with a rival class, while the score moves.
+    moved = (
+        scores[:, column]
+        if scores.shape[1] > 2
+        else followed * (1 if outputs.shape[1] > 1 or column or case.deployment.regressor else -1)
+    )
+    against = (moved[0] - moved[1]) * (1 if claim["increasing"] else -1) >= 0 and (
+        scores[0] != scores[1]
+    ).any()
+    same = np.allclose(followed, claim["predictions"], rtol=1e-6, atol=1e-9)
+    return bool(0 <= smaller < larger < own.n_ordered and in_range and against and same)
+
+
+def _member(case: Case, claim: Json) -> Member:
+    member = member_of(case.setting.space, decode(claim["feature"]))
+    assert member is not None
+    return member
+
+
+def _mark(claim: Json) -> Mark:
+    return mark_of(None if claim["vacuous"] else claim["holds"])
+
+
+def _score(case: Case) -> str:
+    return "the prediction" if case.deployment.regressor else f"the score of {case.words[case.positive or 0]}"
+
+
+def _statement(case: Case, claim: Json) -> str:
+    low, high = decode(claim["within"])
+    ends = [f"{word} {shown(end)}" for word, end in (("at least", low), ("at most", high)) if end is not None]
+    within = f" to {' and '.join(ends)}" * bool(ends)
+    return f"{_score(case)} never {'falls' if claim['increasing'] else 'rises'} as {_member(case, claim).own.label} grows{within}"
+
+
+def _detail(case: Case, claim: Json) -> str:
+    if not claim["witness"]:
+        return (
+            "The theory forbids that change."
+            if claim["vacuous"]
+            else "Time ran out." * (claim["holds"] is None)
+        )
+    values = map(shown, _member(case, claim).own.values(witness_of(case, claim)).tolist())
+    return "{} → {} takes {} to {}.".format(*values, *told_apart(*map(decode, claim["predictions"])))
+
+
+CHECK = Check("monotone", Section.BEHAVIOUR, present, gather, recheck)

@@ -1,0 +1,118 @@
+"""Decisions and errors at the cut-off, overall and by protected group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.auditing.blocks import Grid, Heading, Histogram, Omission, Rate, percent
+from constrained_xai.auditing.case import Case
+from constrained_xai.auditing.check import Check, Section
+from constrained_xai.auditing.findings import Finding, Mark
+from constrained_xai.auditing.values import Json
+from constrained_xai.theory.wording import counted
+
+BINS = 40
+SMALLEST_GROUP = 30  # in a finding; below it a rate's interval is wider than 30 points
+
+
+def present(case: Case, claims: Json) -> Iterator[Any]:
+    rows, given = case.accepted, case.inputs["outcomes"]
+    outcomes = np.array([-1 if own is None else own for own in given or [None] * len(case.table)], int)
+    if len(case.classes) == 2:
+        yield _histogram(case)
+    groups = [("All rows", "", rows)] + [
+        (own.name, label, rows[places]) for own in case.protected for label, places in own.groups.among(rows)
+    ]
+    rates = [_rates(case, members, outcomes) for *_, members in groups]
+    lines = [
+        [*names, len(members), *own.values()] for (*names, members), own in zip(groups, rates, strict=True)
+    ]
+    note = "A dot is a share of rows, on a scale from 0 to 100%, and its line is the 95% confidence interval."
+    if given is not None and case.positive is not None:
+        note += f" Positive means {case.words[case.positive]}."
+    yield Grid(["Attribute", "Group", "Rows", *rates[0]], lines, "performance", note, most=40)
+    if case.positive is not None and case.protected:
+        yield from _gaps(case)
+
+    known = rows[outcomes[rows] >= 0]
+    if not len(known):
+        yield "No outcomes were given, so errors are not measured."
+        yield Omission("Accuracy and error rates were not measured, since no outcomes (y) were given.")
+        return
+    if len(known) < len(rows):
+        yield Omission(f"Error rates leave out {counted(len(rows) - len(known), 'row')} with no outcome.")
+    counts = np.zeros((len(case.classes),) * 2, int)
+    np.add.at(counts, (outcomes[known], case.decisions[known]), 1)
+    yield Heading("Outcomes against decisions")
+    lines = [[word, *own] for word, own in zip(case.words, counts.tolist(), strict=True)]
+    yield Grid(
+        ["Outcome", *(f"Decided {word}" for word in case.words)],
+        lines,
+        "confusion",
+        most=25 * (len(counts) <= 10),
+    )
+    yield Finding(
+        "performance",
+        Mark.SAMPLED,
+        f"Accuracy is {percent(int(counts.trace()), len(known))} on {counted(len(known), 'row')}.",
+        f"Always deciding the commonest outcome gives {percent(int(counts.sum(axis=1).max()), len(known))}.",
+    )
+
+
+def _rates(case: Case, rows: np.ndarray, outcomes: np.ndarray) -> dict[str, Rate]:
+    decided, actual, positive, rates = case.decisions[rows], outcomes[rows], case.positive, {}
+    if positive is not None:
+        rates[f"Decided {case.words[positive]}"] = _rate(decided == positive)
+    if case.inputs["outcomes"] is not None:
+        rates["Accuracy"] = _rate((decided == actual)[actual >= 0])
+        if positive is not None:
+            rates["True positive rate"] = _rate(decided[actual == positive] == positive)
+            rates["False positive rate"] = _rate(decided[(actual != positive) & (actual >= 0)] == positive)
+    return rates
+
+
+def _rate(hits: np.ndarray) -> Rate:
+    return Rate(int(hits.sum()), len(hits))
+
+
+def _gaps(case: Case) -> Iterator[Finding]:
+    """Name the attribute whose groups differ most in how often they get the positive decision."""
+    hits, spans = case.decisions[case.accepted] == case.positive, []
+    for attribute in case.protected:
+        groups = attribute.groups.among(case.accepted)
+        shares = sorted(
+            (hits[own].mean(), label, _rate(hits[own]).text)
+            for label, own in groups
+            if len(own) >= SMALLEST_GROUP
+        )
+        if len(shares) > 1:
+            spans.append((shares[-1][0] - shares[0][0], attribute.name, shares[0], shares[-1]))
+    if spans:
+        gap, name, low, high = max(spans)
+        yield Finding(
+            "performance:groups",
+            Mark.SAMPLED,
+            f"The share decided {case.words[case.positive or 0]} differs by up to {100 * gap:.0f} points between groups.",
+            f"By {name}: {low[2]} for {low[1]}, {high[2]} for {high[1]} (groups of {SMALLEST_GROUP} or more).",
+        )
+
+
+def _histogram(case: Case) -> Histogram:
+    label, values = case.output[0], case.output[1][case.accepted]
+    low, high = (0.0, 1.0) if label.startswith("Probability") else (float(values.min()), float(values.max()))
+    high, decided = high if high > low else low + 1, case.decisions[case.accepted]
+    order = (0, 1) if case.positive else (1, 0)
+    series = [
+        (case.words[own], np.histogram(values[decided == own], BINS, (low, high))[0].tolist())
+        for own in order
+    ]
+    cut_off = case.deployment.threshold
+    return Histogram(
+        label, low, high, series, cut_off if cut_off is not None and low <= cut_off <= high else None
+    )
+
+
+CHECK = Check("performance", Section.PERFORMANCE, present)

@@ -1,0 +1,152 @@
+"""Each row's principal reasons by SHAP, and whether they suffice for its decision."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.auditing.blocks import Bar, Grid, Heading, Omission, out_of, percent
+from constrained_xai.auditing.case import NO_DECISION, Case
+from constrained_xai.auditing.check import Check, Section
+from constrained_xai.auditing.claims.boxes import (
+    Escaping,
+    holding,
+    inside,
+    recheck_boxes,
+    same_rows,
+    witnesses,
+)
+from constrained_xai.auditing.findings import Finding, Mark
+from constrained_xai.auditing.ledger import Ledger
+from constrained_xai.auditing.values import Json
+from constrained_xai.explanations.status import Status
+from constrained_xai.model.heads import Cut
+from constrained_xai.shapley.attributions import Attributions
+
+MOST = 4  # principal reasons a row, as is usual in a notice of adverse action
+NOISE = 1e-9  # of the largest SHAP value: anything smaller is the rounding of a zero
+SUFFICES = {Status.IMPOSSIBLE: True, Status.PROVED: False, Status.UNKNOWN: None}
+
+
+def gather(case: Case) -> Json:
+    claims: Json = [
+        {"row": row, "shap": [float(f"{value:.6g}") for value in values], "witness": None}
+        for row, values in zip(case.explained, _shap(case), strict=True)
+    ]
+    found = case.ask(_query(case, claims), case.explained, "principal reasons").found
+    for claim, own in zip(claims, found, strict=True):
+        claim["suffices"] = SUFFICES[own.status]
+    escapes = [(claim, own.point) for claim, own in zip(claims, found, strict=True) if own.point is not None]
+    edits = witnesses(case, [claim["row"] for claim, _ in escapes], [point for _, point in escapes])
+    for (claim, _), witness in zip(escapes, edits, strict=True):
+        claim["witness"] = witness
+    return claims
+
+
+def recheck(case: Case, claims: Json, ledger: Ledger) -> None:
+    if not same_rows(claims, case.explained, "principal reasons", ledger):
+        return
+    for claim, values in zip(claims, _shap(case), strict=True):
+        same = len(claim["shap"]) == len(values) and np.allclose(claim["shap"], values, rtol=1e-5, atol=0)
+        ledger.recomputed["rows of SHAP values"] += ledger.require(
+            same, f"Row {case.name(claim['row'])}: the SHAP values are not this row's."
+        )
+    enough, short = ([own for own in claims if own["suffices"] is answer] for answer in (True, False))
+    ledger.solved["principal reasons that suffice"] += recheck_boxes(
+        case, [own["row"] for own in enough], _query(case, enough), "the principal reasons", ledger
+    )
+    points, decisions = case.replay([own["row"] for own in short], [own["witness"] for own in short])
+    for claim, box, point, decision in zip(short, _query(case, short).boxes, points, decisions, strict=True):
+        ledger.replayed["witnesses that principal reasons do not suffice"] += ledger.require(
+            inside(case.setting, box, point).all()
+            and decision not in (NO_DECISION, case.decisions[claim["row"]]),
+            f"Row {case.name(claim['row'])}: the witness does not show that the principal reasons fall short.",
+        )
+    if n_open := len(claims) - len(enough) - len(short):
+        ledger.unchecked.append(
+            f"Whether principal reasons suffice in {n_open:,} rows, which the audit left open."
+        )
+
+
+def present(case: Case, claims: Json) -> Iterator[Any]:
+    rows, lines = claims["principal"], []
+    yield Heading("Where SHAP's top features do not suffice")
+    yield (
+        f"A row's principal reasons are the features, up to {MOST}, that push its score furthest toward its decision. "
+        "They suffice if every possible row with the same values in them is decided the same. Where they do not, "
+        "a notice that gives only them leaves out something that the decision depends on."
+    )
+    for decision, word in enumerate(case.words):
+        if own := [claim["suffices"] for claim in rows if case.decisions[claim["row"]] == decision]:
+            short = own.count(False)
+            lines.append(
+                [
+                    word,
+                    len(own),
+                    own.count(True),
+                    short,
+                    own.count(None),
+                    Bar(short / len(own), percent(short, len(own))),
+                ]
+            )
+    yield Grid(
+        ["Decision", "Rows", "Suffice", "Do not", "Undecided", "Share that do not"],
+        lines,
+        "principal-reasons",
+    )
+    n_short, n_open = (sum(line[column] for line in lines) for column in (3, 4))
+    if n_open:
+        yield Omission(
+            f"In {out_of(n_open, len(rows))} time ran out before it was known whether the principal reasons suffice."
+        )
+    yield Finding(
+        "principal",
+        Mark.SAMPLED,
+        f"SHAP's top {MOST} features do not suffice for {out_of(n_short, len(rows), 'decision')}.",
+        "In each, a row with the same values in them is decided otherwise." * bool(n_short),
+    )
+
+
+def principal_features(claim: Json) -> list[int]:
+    """Return the features that push furthest toward the decision, the strongest first."""
+    values = np.array(claim["shap"], float)
+    return [own for own in np.argsort(-values, kind="stable")[:MOST].tolist() if values[own] > 0]
+
+
+def _query(case: Case, claims: Json) -> Escaping:
+    setting, points = case.setting, [case.points[claim["row"]] for claim in claims]
+    boxes = [
+        holding(setting, setting.space.possible(point), point, principal_features(claim))
+        for claim, point in zip(claims, points, strict=True)
+    ]
+    return Escaping(boxes, points)
+
+
+def _shap(case: Case) -> np.ndarray:
+    """Return (rows, features): each feature's push toward the row's decision, and away from its rival.
+
+    The rival is the favourable class for a row that does not get it, and else the runner-up.
+    """
+    against = copy.copy(case.deployment)
+    against.data = case.reference
+    attributions = Attributions(
+        against, case.subject.assumptions, case.runner, feature_perturbation="interventional"
+    )
+    head, decided, rows = case.setting.head, case.decisions[case.explained], np.arange(len(case.explained))
+    values = attributions.values(case.take(case.explained).native, grouped=True)
+    values = values.reshape(len(rows), len(case.labels), case.scores.shape[1])[:, :, list(head.scores)]
+    if isinstance(head.rule, Cut):
+        pushes = values[:, :, head.rule.score] * np.where(decided == head.rule.above, 1, -1)[:, None]
+    else:
+        scores = case.scores[case.explained][:, list(head.scores)].astype(float)
+        if case.favorable is not None:
+            scores[:, case.favorable] = np.inf
+        scores[rows, decided] = -np.inf
+        pushes = values[rows, :, decided] - values[rows, :, scores.argmax(axis=1)]
+    return np.where(np.abs(pushes) > NOISE * np.abs(pushes).max(), pushes, 0.0)
+
+
+CHECK = Check("principal", Section.BEHAVIOUR, present, gather, recheck)

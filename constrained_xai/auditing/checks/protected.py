@@ -1,0 +1,160 @@
+"""Can a protected feature change a decision: ever, for whom, and which way?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from constrained_xai.auditing.blocks import Bar, Grid, Heading, Omission, out_of, percent, some
+from constrained_xai.auditing.case import Case
+from constrained_xai.auditing.check import Check, Section
+from constrained_xai.auditing.claims.changes import Changes, change_text
+from constrained_xai.auditing.claims.verdicts import recheck_verdict, record, replay_pair, witness_grid
+from constrained_xai.auditing.findings import Finding, Mark, mark_of
+from constrained_xai.auditing.groups import Attribute
+from constrained_xai.auditing.ledger import Ledger
+from constrained_xai.auditing.values import Json, decode
+from constrained_xai.verdicts.affected import Flipping
+from constrained_xai.verdicts.flips import Flips, can_flip
+
+
+def gather(case: Case) -> Json:
+    claims = []
+    for features, verdict in _verdicts(case):
+        claims.append(
+            {
+                "features": features,
+                **record(case, verdict),
+                "rows": _flips(case, features, verdict.holds).gather(),
+            }
+        )
+    return claims
+
+
+def recheck(case: Case, claims: Json, ledger: Ledger) -> None:
+    again = list(_verdicts(case))
+    asked = [claim["features"] for claim in claims] == [features for features, _ in again]
+    if ledger.require(asked, "The verdicts on protected features are not those that were asked for."):
+        for claim, (features, verdict) in zip(claims, again, strict=True):
+            what = f"whether {_names(case, features)} can change a decision"
+            recheck_verdict(claim, verdict, what, partial(_shows, case, claim), ledger)
+            _flips(case, features, claim["holds"]).recheck(claim["rows"], ledger)
+
+
+def present(case: Case, claims: Json) -> Iterator[Any]:
+    if not case.protected:
+        yield "No protected feature was named."
+        yield Omission("No protected feature was named, so nothing is said of any group.")
+    listed = []
+    for number, attribute in enumerate(case.protected, 1):
+        yield Heading(attribute.name)
+        if attribute.feature is None:
+            statement = f"Changing only {attribute.name} never changes a decision."
+            detail = "The model does not take it; other features may stand in for it."
+            yield Finding(f"protected:{attribute.name}", Mark.PROVED, statement, detail)
+            yield Grid([], [[Mark.PROVED, f"{statement} {detail}"]])
+        own = {
+            tuple(claim["features"]): claim
+            for claim in claims["protected"]
+            if claim["features"][0] == attribute.feature
+        }
+        for features, claim in own.items():
+            finding = _finding(case, attribute, claim, partners=next(reversed(own))[1:])
+            yield finding
+            yield Grid([], [[finding.mark, f"{finding.statement} {finding.detail}"]])
+            if flipped := [row for row in claim["rows"] if "becomes" in row]:
+                yield _by_group(
+                    case, attribute, claim["rows"], f"flips-{number}{'-with-stand-ins' * (len(features) > 1)}"
+                )
+            if claim["witness"]:
+                words = [case.words[case.classes.index(decode(label))] for label in claim["predictions"]]
+                yield witness_grid(
+                    case, claim, "Witness: two rows that differ in nothing else", [("Decision", words)]
+                )
+            listed += [
+                [
+                    case.name(row["row"]),
+                    _names(case, features),
+                    case.words[case.decisions[row["row"]]],
+                    case.words[row["becomes"]],
+                    change_text(case, row),
+                ]
+                for row in flipped
+            ]
+    if listed:
+        yield Grid(["Row", "Changing only", "Decision", "Becomes", "Change"], listed, "affected-rows", most=0)
+
+
+def _verdicts(case: Case) -> Iterator[tuple[list[int], Flips]]:
+    """Ask about each protected feature alone, and then with those that rules bind it to."""
+    names = case.setting.names
+    for feature in dict.fromkeys(own.feature for own in case.protected if own.feature is not None):
+        alone = can_flip(case.subject, [names[feature]])
+        yield [feature], alone
+        if alone.pinned_by:
+            together = [names[feature], *alone.pinned_by]
+            yield list(map(names.index, together)), can_flip(case.subject, together)
+
+
+def _flips(case: Case, features: Sequence[int], holds: bool | None) -> Changes:
+    """Where no possible row flips, no audited one needs asking."""
+    frozen = sorted(set(range(len(case.labels))) - set(features))
+    return Changes(
+        case, "flip", [] if holds is False else case.explained, Flipping(tuple(features)), frozen=frozen
+    )
+
+
+def _shows(case: Case, claim: Json) -> bool:
+    decisions = replay_pair(case, claim, claim["features"])
+    if decisions is None or decisions[0] == decisions[1]:
+        return False
+    return [case.classes[own] for own in decisions] == list(map(decode, claim["predictions"]))
+
+
+def _names(case: Case, features: Sequence[int]) -> str:
+    return some([case.labels[own] for own in features])
+
+
+def _finding(case: Case, attribute: Attribute, claim: Json, partners: Sequence[int]) -> Finding:
+    features, rows = claim["features"], claim["rows"]
+    n_flipped, n_open = sum("becomes" in row for row in rows), sum(row["status"] == "unknown" for row in rows)
+    mark = (
+        Mark.REFUTED
+        if n_flipped
+        else mark_of(None if claim["vacuous"] or claim["holds"] is None else not claim["holds"])
+    )
+    if mark == Mark.REFUTED:
+        detail = (
+            f"It does for {out_of(n_flipped, len(rows))}."
+            if n_flipped
+            else f"It does for a possible row, though for none of {len(rows):,} here."
+        )
+        detail += f" {n_open:,} left open." * bool(n_open)
+    elif claim["vacuous"]:
+        detail = "The theory lets no row make that change, so nothing is learnt."
+    else:
+        detail = "It holds for every possible row." if mark == Mark.PROVED else "Time ran out."
+    if len(features) == 1 and partners:
+        detail += f" Rules bind it to {_names(case, partners)}, which leaves out some changes."
+    key = f"protected:{attribute.name}{':with-stand-ins' * (len(features) > 1)}"
+    return Finding(key, mark, f"Changing only {_names(case, features)} never changes a decision.", detail)
+
+
+def _by_group(case: Case, attribute: Attribute, claims: Json, name: str) -> Grid:
+    """Count the flips by the row's own group and its own decision."""
+    rows, lines = [claim["row"] for claim in claims], []
+    moves = sorted({(int(case.decisions[own["row"]]), own["becomes"]) for own in claims if "becomes" in own})
+    if len(case.classes) == 2:
+        moves = [(0, 1), (1, 0)]
+    for label, places in attribute.groups.among(rows):
+        own = [(case.decisions[rows[at]], claims[at]["becomes"]) for at in places if "becomes" in claims[at]]
+        counts = list(map(own.count, moves)) if len(moves) <= 6 else []
+        lines.append(
+            [label, len(places), *counts, Bar(len(own) / len(places), percent(len(own), len(places)))]
+        )
+    ways = [f"From {case.words[old]} to {case.words[new]}" for old, new in moves if len(moves) <= 6]
+    return Grid([attribute.name, "Rows", *ways, "Share affected"], lines, name)
+
+
+CHECK = Check("protected", Section.PROTECTED, present, gather, recheck)

@@ -1,0 +1,144 @@
+"""A proved reason for each row, and the few reasons that cover most rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.auditing.blocks import Bar, Grid, Heading, Omission, out_of, percent
+from constrained_xai.auditing.case import NO_DECISION, Case
+from constrained_xai.auditing.check import Check, Section
+from constrained_xai.auditing.claims.boxes import (
+    Escaping,
+    box_of,
+    inside,
+    recheck_boxes,
+    runs_of,
+    same_rows,
+    witnesses,
+)
+from constrained_xai.auditing.findings import Finding, Mark
+from constrained_xai.auditing.ledger import Ledger
+from constrained_xai.auditing.values import Json
+from constrained_xai.explanations.abductive import Abduction
+from constrained_xai.theory.wording import counted
+
+COMMONEST = 4  # reasons shown for each decision
+CANDIDATES = 1_000  # reasons whose coverage is counted, as each is tested on every row
+
+
+def gather(case: Case) -> Json:
+    answers = case.ask(Abduction(), case.explained, "reasons")
+    claims, needed = [], []
+    for row, found in zip(case.explained, answers.found, strict=True):
+        box, conditions = np.unpackbits(found.ranges, count=case.setting.space.offsets[-1]).view(bool), []
+        for at in np.argsort(found.kept):
+            conditions.append(_condition(case, row, box, int(found.kept[at])) | {"witness": None})
+            if found.witnesses[at, 0] >= 0:
+                needed.append((row, found.witnesses[at], conditions[-1]))
+        claims.append({"row": row, "status": str(found.status), "conditions": conditions})
+    edits = witnesses(case, [row for row, *_ in needed], [point for _, point, _ in needed])
+    for (*_, condition), own in zip(needed, edits, strict=True):
+        condition["witness"] = own
+    return claims
+
+
+def recheck(case: Case, claims: Json, ledger: Ledger) -> None:
+    """A reason must hold in its row and force the decision; a witness for each condition shows it is needed."""
+    if not same_rows(claims, case.explained, "reasons", ledger):
+        return
+    setting, boxes, needed = case.setting, {}, []
+    for claim in claims:
+        row, conditions = claim["row"], claim["conditions"]
+        box, where = _box(case, claim), f"Row {case.name(row)}: the reason"
+        if not ledger.require(
+            inside(setting, box, case.points[row]).all(), f"{where} does not hold in this row."
+        ):
+            continue
+        boxes[row], shown = box, [own for own in conditions if own["witness"] is not None]
+        needed += [(row, own) for own in shown]
+        ledger.require(
+            all(_condition(case, row, box, own["feature"]).items() <= own.items() for own in conditions)
+            and len({own["feature"] for own in conditions}) == len(conditions),
+            f"{where} is not worded as it was proved.",
+        )
+        minimal = claim["status"] == "proved" and len(shown) == len(conditions)
+        ledger.require(
+            minimal or claim["status"] == "partial", f"{where} lacks a witness for one of its conditions."
+        )
+    query = Escaping(list(boxes.values()), [case.points[row] for row in boxes])
+    ledger.solved["reasons that force a decision"] += recheck_boxes(
+        case, list(boxes), query, "the reason", ledger
+    )
+    points, decisions = case.replay([row for row, _ in needed], [own["witness"] for _, own in needed])
+    for (row, own), point, decision in zip(needed, points, decisions, strict=True):
+        alone = np.flatnonzero(~inside(setting, boxes[row], point)).tolist() == [own["feature"]]
+        possible = inside(setting, setting.space.possible(case.points[row]), point).all()
+        ledger.replayed["witnesses that a condition is needed"] += ledger.require(
+            alone and possible and decision not in (NO_DECISION, case.decisions[row]),
+            f"Row {case.name(row)}: the witness does not show that {own['text']} is needed.",
+        )
+
+
+def present(case: Case, claims: Json) -> Iterator[Any]:
+    reasons = claims["reasons"]
+    yield Heading("The commonest reasons")
+    yield "Every possible row that meets a reason gets its decision. Each line adds the most rows to those above it."
+    lines = list(_commonest(case, reasons))
+    yield Grid(
+        ["Decision", "Reason", "Rows", "Of rows so decided", "With those above"], lines, "commonest-reasons"
+    )
+    detail = f"The median reason has {np.median([len(own['conditions']) for own in reasons]):g} of {counted(len(case.labels), 'feature')}."
+    if n_partial := sum(own["status"] != "proved" for own in reasons):
+        yield Omission(
+            f"In {out_of(n_partial, len(reasons))} time ran out: the reason forces the decision, but may hold more than it needs."
+        )
+    yield Finding(
+        "reasons",
+        Mark.PROVED,
+        f"Each of {counted(len(reasons), 'explained decision')} is forced by its stated reason.",
+        detail,
+    )
+
+
+def reason_text(claim: Json) -> str:
+    """Return a reason in one line."""
+    return "; ".join(own["text"] for own in claim["conditions"]) or "every possible row"
+
+
+def _condition(case: Case, row: int, box: np.ndarray, feature: int) -> Json:
+    cells = case.setting.cells(feature)
+    within = case.setting.space.possible(case.points[row])[cells]
+    text = str(case.setting.space.features[feature].condition(box[cells], within))
+    return {"feature": feature, "cells": runs_of(box[cells] & within), "text": text}
+
+
+def _box(case: Case, claim: Json) -> np.ndarray:
+    return box_of(case.setting, case.setting.space.possible(case.points[claim["row"]]), claim["conditions"])
+
+
+def _commonest(case: Case, reasons: Json) -> Iterator[list[Any]]:
+    """Cover the rows of each decision greedily."""
+    for decision, word in enumerate(case.words):
+        if not (own := [claim for claim in reasons if case.decisions[claim["row"]] == decision]):
+            continue
+        cells = case.setting.space.offsets[:-1] + case.points[[claim["row"] for claim in own]]
+        covers = np.array([_box(case, claim)[cells].all(axis=1) for claim in own[:CANDIDATES]])
+        left = np.ones(len(own), bool)
+        for _ in range(COMMONEST):
+            if not (gains := (covers & left).sum(axis=1)).any():
+                break
+            best = int(gains.argmax())
+            left &= ~covers[best]
+            count, total = int(covers[best].sum()), int((~left).sum())
+            yield [
+                word,
+                reason_text(own[best]),
+                count,
+                *(Bar(n / len(own), percent(n, len(own))) for n in (count, total)),
+            ]
+
+
+CHECK = Check("reasons", Section.BEHAVIOUR, present, gather, recheck)

@@ -1,0 +1,136 @@
+"""Who can reach the favourable decision by allowed changes, and at what cost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.auditing.blocks import Bar, Grid, Omission, out_of, percent, some
+from constrained_xai.auditing.case import Case
+from constrained_xai.auditing.check import Check, Section
+from constrained_xai.auditing.claims.changes import Changes
+from constrained_xai.auditing.findings import Finding, mark_of
+from constrained_xai.auditing.ledger import Ledger
+from constrained_xai.auditing.request import actions_of
+from constrained_xai.auditing.values import Json
+from constrained_xai.explanations.actions import Actions
+from constrained_xai.explanations.moves import Moves
+from constrained_xai.explanations.recourse import Planning
+from constrained_xai.results.base import shown
+from constrained_xai.theory.wording import counted
+
+
+def gather(case: Case) -> Json:
+    return [] if case.favorable is None else _plans(case, case.favorable).gather()
+
+
+def recheck(case: Case, claims: Json, ledger: Ledger) -> None:
+    if case.favorable is None:
+        ledger.require(not claims, "There are plans, but no favourable decision.")
+    else:
+        _plans(case, case.favorable).recheck(claims, ledger)
+
+
+def present(case: Case, claims: Json) -> Iterator[Any]:
+    if case.favorable is None:
+        yield "Not tested: no decision was named favourable."
+        yield Omission("Recourse was not tested, since no decision was named favourable.")
+        return
+    plans, wanted, actions = (
+        claims["recourse"],
+        case.words[case.favorable],
+        actions_of(case.inputs["actions"]),
+    )
+    if not plans:
+        yield f"Every explained row is decided {wanted}, so none needs recourse."
+        return
+    yield f"For each of {counted(len(plans), 'row')} not decided {wanted}: the cheapest allowed changes that would be."
+    yield Grid([], list(_terms(actions)))
+    rows = [plan["row"] for plan in plans]
+    groups = [("All rows", "", np.arange(len(rows)))]
+    groups += [
+        (own.name, label, places) for own in case.protected for label, places in own.groups.among(rows)
+    ]
+    lines = [[name, label, *_summary([plans[at] for at in places])] for name, label, places in groups]
+    dearest = max((line[-1] or 0 for line in lines), default=0)
+    for line in lines:
+        line[-1] = None if line[-1] is None else Bar(line[-1], f"{line[-1]:.3g}", dearest)
+    columns = [
+        "Attribute",
+        "Group",
+        "Rows",
+        "Have a plan",
+        "Impossible",
+        "Unknown",
+        "Coverage",
+        "Median cost",
+    ]
+    note = (
+        "Impossible: proved to have no plan. Unknown: time ran out. Costs are over the rows that have a plan."
+    )
+    yield Grid(columns, lines, "recourse", note, most=40)
+    yield Grid(
+        ["Feature", "Distance that costs 1"],
+        [[str(name), own] for name, own in actions.scales.items()],
+        "scales",
+        most=0,
+    )
+
+    n_found, n_impossible, n_unknown = lines[0][3:6]
+    if n_partial := sum(plan["status"] == "partial" for plan in plans):
+        yield Omission(
+            f"For {counted(n_partial, 'row')} time ran out: the plan works, but a cheaper one may exist."
+        )
+    if actions == Actions(actions.immutable, scales=actions.scales):
+        yield Omission(
+            "Every feature that may change may do so by any amount, either way. Narrow this with actions, or plans may ask for what nobody can do."
+        )
+    detail = f"A plan exists for {out_of(n_found, len(plans))}"
+    detail += f"; none does for {n_impossible:,}" * bool(n_impossible) + f"; {n_unknown:,} left open" * bool(
+        n_unknown
+    )
+    holds = False if n_impossible else None if n_unknown else True
+    yield Finding(
+        "recourse", mark_of(holds), f"Each explained row can reach {wanted} by allowed changes.", f"{detail}."
+    )
+
+
+def _plans(case: Case, target: int) -> Changes:
+    moves = Moves.of(actions_of(case.inputs["actions"]), case.setting, case.deployment)
+    rows = [row for row in case.explained if case.decisions[row] != target]
+    return Changes(case, "plan", rows, Planning(moves, case.classes[target]), moves, target=target)
+
+
+def _summary(plans: Json) -> list[Any]:
+    costs, statuses = [own["cost"] for own in plans if "cost" in own], [own["status"] for own in plans]
+    counts = len(plans), len(costs), statuses.count("impossible"), statuses.count("unknown")
+    return [
+        *counts,
+        Bar(len(costs) / len(plans), percent(len(costs), len(plans))),
+        float(np.median(costs)) if costs else None,
+    ]
+
+
+def _terms(actions: Actions) -> Iterator[list[str]]:
+    """Yield the actions in words."""
+    parts = {
+        "Only these may change": list(
+            map(str, actions.mutable or ["nothing"] * (actions.mutable is not None))
+        ),
+        "May not change": list(map(str, actions.immutable)),
+        "May only rise": list(map(str, actions.increase)),
+        "May only fall": list(map(str, actions.decrease)),
+        "Largest steps": [f"{name} by {shown(step)}" for name, step in actions.max_step.items()],
+        "May only become": [
+            f"{name}: {' or '.join(map(shown, own))}" for name, own in actions.levels.items()
+        ],
+        "Weights": [f"{name} {shown(weight)}" for name, weight in actions.weights.items()],
+    }
+    yield from ([name, some(own, 30)] for name, own in parts.items() if own)
+    distance = "its distance, in units of the feature's spread; 1 for another level"
+    yield ["A change costs", distance if actions.cost == "distance" else "1"]
+
+
+CHECK = Check("recourse", Section.RECOURSE, present, gather, recheck)

@@ -1,0 +1,27 @@
+"""The features that the model takes and never tests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from constrained_xai.auditing.blocks import Grid, Heading, some
+from constrained_xai.auditing.case import Case
+from constrained_xai.auditing.check import Check, Section
+from constrained_xai.auditing.findings import Finding, Mark
+from constrained_xai.auditing.values import Json
+
+
+def present(case: Case, claims: Json) -> Iterator[Any]:
+    unused = [label for label, usage in zip(case.labels, case.setting.usage, strict=True) if not usage]
+    yield Heading("Unused features")
+    if not unused:
+        yield "None: the model tests every feature."
+        return
+    yield f"No split tests {some(unused, 30)}."
+    yield Grid(["Feature"], [[label] for label in unused], "unused-features", most=0)
+    statement = f"The model never tests {len(unused):,} of its {len(case.labels):,} features."
+    yield Finding("unused", Mark.PROVED, statement, f"Unused: {some(unused, 4)}.")
+
+
+CHECK = Check("unused", Section.BEHAVIOUR, present)

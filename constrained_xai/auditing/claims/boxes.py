@@ -1,0 +1,118 @@
+"""Claims that every possible row in a box gets the same decision."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from constrained_xai.auditing.case import Case
+from constrained_xai.auditing.ledger import Ledger
+from constrained_xai.auditing.values import Edits, Json, edits_of
+from constrained_xai.errors import MisreadError
+from constrained_xai.explanations.contrastive import Change
+from constrained_xai.explanations.setting import Row, Session, Setting
+from constrained_xai.explanations.status import Status
+from constrained_xai.model.table import Table
+from constrained_xai.search.goals import breaking
+from constrained_xai.search.oracle import FOUND, NONE, find
+
+
+@dataclass(frozen=True, eq=False)
+class Escaping:
+    """The query: a point of each box that is decided otherwise than its own point. ``impossible`` if none is."""
+
+    boxes: Sequence[np.ndarray]
+    points: Sequence[np.ndarray]
+
+    def read(self, table: Table) -> np.ndarray:
+        return np.arange(len(table))
+
+    def __call__(self, session: Session, row: Row) -> Change:
+        own, setting = self.points[row.given], session.setting
+        oracle, other = session.oracle(breaking(setting.stays(setting.scores(own[None]))[0])), own.copy()
+        outcome = find(oracle, self.boxes[row.given], own, other)
+        if outcome == FOUND:
+            return Change(Status.PROVED, other)
+        return Change(Status.IMPOSSIBLE if outcome == NONE else Status.UNKNOWN)
+
+
+def runs_of(mask: np.ndarray) -> list[list[int]]:
+    """Return a set of cells as pairs of a first cell and one past a last.
+
+    Examples
+    --------
+    >>> runs_of(np.array([True, True, False, True]))
+    [[0, 2], [3, 4]]
+    """
+    return np.flatnonzero(np.diff(np.r_[False, mask, False])).reshape(-1, 2).tolist()
+
+
+def box_of(setting: Setting, within: np.ndarray, conditions: Json) -> np.ndarray:
+    """Return the cells of ``within`` that meet the evidence's conditions."""
+    box = within.copy()
+    for condition in conditions:
+        cells = box[setting.cells(range(len(setting.names)).index(condition["feature"]))]
+        mask = np.zeros_like(cells)
+        for first, stop in condition["cells"]:
+            mask[first:stop] = True
+        cells &= mask
+    return box
+
+
+def holding(setting: Setting, within: np.ndarray, point: np.ndarray, features: Sequence[int]) -> np.ndarray:
+    """Return the cells of ``within`` in which some features are as in a point."""
+    return box_of(
+        setting, within, [{"feature": own, "cells": [[point[own], point[own] + 1]]} for own in features]
+    )
+
+
+def inside(setting: Setting, box: np.ndarray, point: np.ndarray) -> np.ndarray:
+    """Return a Boolean a feature: is the point's cell in the box?"""
+    return box[setting.space.offsets[:-1] + point][: len(setting.names)]
+
+
+def witnesses(case: Case, rows: Sequence[int], points: Sequence[np.ndarray]) -> list[Edits]:
+    """Return the edits that take each row to its point, once the user's model has confirmed another decision.
+
+    They depend on no other row.
+    """
+    if not rows:
+        return []
+    before = case.take(rows)
+    after = case.setting.space.realise(np.array(points), before)
+    if (case.decide(after) == case.decisions[list(rows)]).any():
+        raise MisreadError(
+            "The model decides a witness otherwise than we read. Report this with the versions."
+        )
+    return edits_of(after, before)
+
+
+def recheck_boxes(
+    case: Case,
+    rows: Sequence[int],
+    query: Escaping,
+    what: str,
+    ledger: Ledger,
+    setting: Setting | None = None,
+) -> int:
+    """Prove again that no box holds another decision, and return how many do not."""
+    found = case.ask(query, rows, "proofs", setting).found
+    for row, own in zip(rows, found, strict=True):
+        if own.status == Status.UNKNOWN:
+            ledger.out_of_time(f"Row {case.name(row)}: {what}")
+        else:
+            ledger.require(
+                own.point is None,
+                f"Row {case.name(row)}: a possible row meets {what} and is decided otherwise.",
+            )
+    return sum(own.status == Status.IMPOSSIBLE for own in found)
+
+
+def same_rows(claims: Json, rows: Sequence[int], what: str, ledger: Ledger) -> bool:
+    """Is there exactly one claim for each row?"""
+    return ledger.require(
+        [claim["row"] for claim in claims] == list(rows),
+        f"The {what} are not about the rows that were audited.",
+    )

@@ -1,0 +1,169 @@
+"""Claims about the cheapest change that gives a row another decision, or that there is none."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.auditing.case import NO_DECISION, Case
+from constrained_xai.auditing.claims.boxes import (
+    Escaping,
+    box_of,
+    holding,
+    inside,
+    recheck_boxes,
+    runs_of,
+    same_rows,
+)
+from constrained_xai.auditing.ledger import Ledger
+from constrained_xai.auditing.values import Json, edits_of
+from constrained_xai.explanations.literals import Literals
+from constrained_xai.explanations.moves import Moves
+from constrained_xai.explanations.recourse import Route
+from constrained_xai.explanations.running import Query, replay
+from constrained_xai.explanations.setting import Setting
+from constrained_xai.explanations.status import Status
+from constrained_xai.model.table import Table
+from constrained_xai.results.base import Batch, shown
+from constrained_xai.results.plans import Plan
+
+COST_TOLERANCE = 1e-6  # relative; the search itself tells costs apart to 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """A question about some rows. Without ``moves`` each change costs 1, and those of ``frozen`` are barred."""
+
+    case: Case
+    noun: str
+    rows: Sequence[int]
+    query: Query
+    moves: Moves | None = None
+    frozen: Sequence[int] = ()
+    target: int | None = None
+
+    @property
+    def setting(self) -> Setting:
+        return self.case.setting if self.moves is None else self.moves.setting
+
+    def gather(self) -> Json:
+        """Return a claim for each row."""
+        answers = self.case.ask(self.query, self.rows, f"{self.noun}s", self.setting)
+        replay(self.case.deployment, answers)
+        plans = Batch(answers, Plan)
+        return [
+            {"row": row, "status": str(found.status)}
+            | ({} if found.point is None else self._details(plans[at]))
+            for at, (row, found) in enumerate(zip(self.rows, answers.found, strict=True))
+        ]
+
+    def recheck(self, claims: Json, ledger: Ledger) -> None:
+        """Replay each change, prove its ranges, and search again for a cheaper one."""
+        if not same_rows(claims, self.rows, f"{self.noun}s", ledger):
+            return
+        shown_ones = [own for own in claims if Status(own["status"]) in (Status.PROVED, Status.PARTIAL)]
+        ledger.require(
+            all(len(own) == 2 for own in claims if own["status"] not in ("proved", "partial"))
+            and all(own["status"] != "invalid" for own in claims),
+            f"The status of a {self.noun} does not fit what it shows.",
+        )
+        self._replay(shown_ones, ledger)
+        decided = [own for own in claims if own["status"] in ("proved", "impossible")]
+        again = self.case.ask(
+            self.query, [own["row"] for own in decided], f"{self.noun}s", self.setting
+        ).found
+        for claim, found in zip(decided, again, strict=True):
+            where, cost = f"Row {self.case.name(claim['row'])}", claim.get("cost", math.inf)
+            if found.point is not None and found.cost < cost * (1 - COST_TOLERANCE):
+                ledger.failures.append(
+                    f"{where} has a {self.noun} that costs {found.cost:.6g}, less than is claimed."
+                )
+            elif found.status in (Status.PARTIAL, Status.UNKNOWN):
+                ledger.out_of_time(f"{where}: the {self.noun}")
+            elif ledger.require(
+                found.status == claim["status"], f"{where} has no {self.noun}, and one is claimed."
+            ):
+                what = (
+                    f"rows that have no {self.noun}" if found.point is None else f"{self.noun}s of least cost"
+                )
+                ledger.solved[what] += 1
+        if n_open := len(claims) - len(decided):
+            ledger.unchecked.append(
+                f"{n_open:,} searches for a {self.noun} on which the audit ran out of time."
+            )
+
+    def _details(self, plan: Plan) -> Json:
+        found, space = plan._found, self.setting.space
+        box = np.unpackbits(found.ranges, count=space.offsets[-1]).view(bool)
+        return {
+            "cost": found.cost,
+            "becomes": self.case.classes.index(plan.prediction),
+            "witness": edits_of(plan._after, plan._table)[0],
+            "conditions": [
+                {
+                    "feature": feature,
+                    "cells": runs_of(box[self.setting.cells(feature)]),
+                    "text": str(condition),
+                    "values": list(map(shown, plan.changes[condition.feature])),
+                }
+                for feature, condition in zip(plan._changed, plan.conditions, strict=True)
+            ],
+        }
+
+    def _replay(self, claims: Json, ledger: Ledger) -> None:
+        case, setting, rows = self.case, self.setting, [own["row"] for own in claims]
+        if not rows:
+            return
+        points, decisions = case.replay(rows, [own["witness"] for own in claims], setting)
+        table, sound = case.take(rows), []
+        starts = setting.space.locate(table)[0]
+        for at, (claim, start, point) in enumerate(zip(claims, starts, points, strict=True)):
+            where, own = f"Row {case.name(claim['row'])}: the {self.noun}", table.take([at])
+            reached = decisions[at] not in (NO_DECISION, case.decisions[claim["row"]])
+            if not ledger.require(
+                reached and self.target in (None, decisions[at]), f"{where} does not work."
+            ):
+                continue
+            allowed, costs, stops = self._terms(start, own)
+            unchanged = np.flatnonzero((start == point)[: len(setting.names)]).tolist()
+            box = box_of(setting, holding(setting, allowed, point, unchanged), claim["conditions"])
+            if not ledger.require(
+                inside(setting, box, point).all(), f"{where} makes a change that is not allowed."
+            ):
+                continue
+            cost = float(costs[setting.space.offsets[:-1] + point].sum())
+            route = Route(Status(claim["status"]), point, np.packbits(box), claim["cost"], stops)
+            details = self._details(Plan(setting, own, start, case.scores[claim["row"]], route))
+            if ledger.require(
+                math.isclose(cost, claim["cost"], rel_tol=COST_TOLERANCE)
+                and details.items() <= claim.items(),
+                f"{where} is not as it is described.",
+            ):
+                sound.append((claim["row"], box, point))
+        if sound:
+            kept, boxes, ends = zip(*sound, strict=True)
+            ledger.replayed[f"{self.noun}s"] += len(kept)
+            ledger.solved[f"ranges of {self.noun}s"] += recheck_boxes(
+                case, kept, Escaping(boxes, ends), f"the conditions of the {self.noun}", ledger, setting
+            )
+
+    def _terms(self, point: np.ndarray, row: Table) -> tuple[np.ndarray, np.ndarray, Any]:
+        """Return the cells that a row may move to, what each costs, and where its steps end."""
+        counts = Literals.of(self.setting, point, "feature").costs()
+        if (moves := self.moves) is None:
+            return holding(self.setting, self.setting.space.possible(point), point, self.frozen), counts, None
+        values = moves.read(row)[0]
+        costs = moves.distances(point, values) if moves.by_distance else counts * moves.weights
+        return moves.allowed(point, values), costs, moves.stops(point, values)
+
+
+def change_text(case: Case, claim: Json) -> str:
+    """Return a claim's changes in one line."""
+    return "; ".join(
+        "{}: {} → {}".format(case.labels[own["feature"]], *own["values"])
+        for own in claim.get("conditions", ())
+    )

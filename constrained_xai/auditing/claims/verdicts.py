@@ -1,0 +1,100 @@
+"""Claims about all possible rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from constrained_xai.auditing.blocks import Grid, Strong
+from constrained_xai.auditing.case import NO_DECISION, Case
+from constrained_xai.auditing.ledger import Ledger
+from constrained_xai.auditing.values import Json, decode, edited, edits_of, encode
+from constrained_xai.model.fidelity import quietly
+from constrained_xai.model.table import Table
+from constrained_xai.results.base import shown
+from constrained_xai.verdicts.verdict import Verdict
+
+WITNESS_LINES = 40  # on the page; the evidence has every column
+
+
+def record(case: Case, verdict: Verdict) -> Json:
+    """Return a verdict as a claim, with its witness in full."""
+    witness = [] if verdict.witness is None else edits_of(case.deployment.reader.read(verdict.witness)[0])
+    return {
+        "holds": verdict.holds,
+        "vacuous": verdict.vacuous,
+        "witness": witness,
+        "predictions": list(map(encode, verdict.predictions)),
+    }
+
+
+def witness_of(case: Case, claim: Json) -> Table:
+    """Return the rows of a claim's witness."""
+    return edited(case.take([0] * len(claim["witness"])), claim["witness"])
+
+
+def outputs_of(case: Case, table: Table) -> np.ndarray:
+    """Return the probabilities or predictions of the user's own model."""
+    with quietly():
+        return np.asarray(case.deployment.source.outputs(table.native, case.deployment.output or 0), float)
+
+
+def replay_pair(case: Case, claim: Json, features: Sequence[int]) -> np.ndarray | None:
+    """Return the model's decisions for a witness, if it is two possible rows that differ only in some features."""
+    if len(claim["witness"]) != 2:
+        return None
+    space, (first, second) = case.setting.space, claim["witness"]
+    free = {
+        str(case.table.layout.names[column]) for own in features for column in space.features[own].columns
+    }
+    if not free >= {name for name in first | second if first.get(name) != second.get(name)}:
+        return None
+    decisions = case.replay([0, 0], claim["witness"])[1]
+    return None if NO_DECISION in decisions else decisions
+
+
+def recheck_verdict(
+    claim: Json, again: Verdict, what: str, shows: Callable[[], object], ledger: Ledger
+) -> None:
+    """Hold a claim against the verdict that was solved again. ``shows`` replays the claim's witness."""
+    if claim["holds"] is None:
+        now = "It is still open." if again.holds is None else f"It is now decided: {again.message}"
+        ledger.unchecked.append(f"The audit left open {what}. {now}")
+        ledger.require(
+            not claim["witness"] and not claim["vacuous"],
+            f"The verdict on {what} is open, yet has a witness.",
+        )
+    elif again.holds is None:
+        ledger.out_of_time(f"The verdict on {what}")
+    elif ledger.require(
+        claim["holds"] is again.holds and claim["vacuous"] is again.vacuous,
+        f"The verdict on {what} is wrong. {again.question} {again.message}",
+    ):
+        ledger.solved["verdicts about all possible rows"] += 1
+        if (claim["witness"] or again.witness is not None) and ledger.require(
+            claim["witness"] and shows(), f"The witness on {what} does not show what is claimed."
+        ):
+            ledger.replayed["witnesses of verdicts"] += 1
+
+
+def witness_grid(case: Case, claim: Json, summary: str, results: Sequence[tuple[str, Sequence[str]]]) -> Grid:
+    """Return a witness as a folded table: the results, what differs, and then the rest."""
+    rows = claim["witness"]
+    values = {
+        name: [_exactly(decode(row[name])) for row in rows] for name in map(str, case.table.layout.names)
+    }
+    differing = [(name, own) for name, own in values.items() if len(set(own)) > 1]
+    lines: list[Sequence[str]] = [
+        [Strong(cell) for cell in (name, *own)] for name, own in (*results, *differing)
+    ]
+    lines += [[name, *own] for name, own in values.items() if len(set(own)) == 1]
+    note = "The evidence has the other columns." * (len(lines) > WITNESS_LINES)
+    columns = ["", "One row", "The other"] if len(rows) == 2 else ["", "The row"]
+    return Grid(columns, lines[:WITNESS_LINES], note=note, summary=summary)
+
+
+def _exactly(value: object) -> str:
+    """A witness may lie one float beside a threshold, so no digit is dropped."""
+    text = shown(value)
+    return repr(value) if isinstance(value, float) and value == value and float(text) != value else text

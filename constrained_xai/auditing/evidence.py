@@ -1,0 +1,118 @@
+"""The report's folder: the format of its evidence, and writing it whole or not at all."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from constrained_xai.auditing.checks.identity import hashes
+from constrained_xai.auditing.findings import EvidenceError, Finding
+from constrained_xai.auditing.values import Json, digest
+
+PAGE, EVIDENCE, TABLES = "report.html", "evidence.json", "tables"
+FORMAT, VERSION = "constrained-xai audit", 1
+MAX_BYTES = 1 << 30  # of the evidence; an audit of 1,000 rows writes about 3 MB
+
+
+def seal(inputs: Json, claims: Json, findings: Sequence[Finding]) -> Json:
+    """Return the evidence, with a hash of all the rest."""
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "findings": [asdict(finding) for finding in findings],
+        "hashes": hashes(inputs),
+        "inputs": inputs,
+        "claims": claims,
+    }
+    return document | {"sha256": digest(document)}
+
+
+def read_evidence(folder: Path) -> Json:
+    """Return a folder's evidence, if it is JSON of a format that this release reads."""
+    path = folder / EVIDENCE
+    if not path.is_file():
+        raise EvidenceError(
+            f"There is no {EVIDENCE} in {str(folder)!r}. Pass the folder that the audit was saved in."
+        )
+    if path.stat().st_size > MAX_BYTES:
+        raise EvidenceError(f"{str(path)!r} is larger than the limit of {MAX_BYTES >> 20} MB for evidence.")
+    with malformed(folder):
+        evidence = json.loads(path.read_text(encoding="utf-8-sig"))
+    if not isinstance(evidence, dict) or evidence.get("format") != FORMAT:
+        raise EvidenceError(f"{str(path)!r} is not the evidence of an audit.")
+    if evidence.get("version") != VERSION:
+        raise EvidenceError(
+            f"{str(path)!r} has format version {evidence.get('version')!r}, and this release reads version "
+            f"{VERSION}. Verify it with the release of constrained-xai that the report names."
+        )
+    return evidence
+
+
+@contextmanager
+def malformed(folder: Path) -> Iterator[None]:
+    """Turn the errors that a wrong shape or type gives into our own."""
+    try:
+        yield
+    except (
+        ArithmeticError,
+        AssertionError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise EvidenceError(
+            f"{str(folder / EVIDENCE)!r} is truncated or malformed ({type(error).__name__}: {str(error)[:300]}). "
+            "Ask for a fresh copy of the report."
+        ) from error
+
+
+def check_folder(folder: Path, overwrite: bool) -> None:
+    """Raise unless a report may be saved there."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    if not overwrite:
+        raise FileExistsError(f"{str(folder)!r} exists already. Choose a new folder, or ask to overwrite it.")
+    ours = {
+        Path(PAGE),
+        Path(EVIDENCE),
+        Path(TABLES),
+        *(own.relative_to(folder) for own in folder.glob(f"{TABLES}/*.csv")),
+    }
+    if not (folder / EVIDENCE).is_file() or any(
+        own.relative_to(folder) not in ours for own in folder.rglob("*")
+    ):
+        raise FileExistsError(
+            f"{str(folder)!r} holds more than a report, so it is not overwritten. Choose a new folder."
+        )
+
+
+def write_folder(folder: Path, files: Mapping[str, str], overwrite: bool) -> None:
+    """Write the files beside the folder, and then move them into its place."""
+    check_folder(folder, overwrite)
+    folder = folder.resolve()
+    draft, old = (folder.with_name(f".{uuid.uuid4().hex}.{ending}") for ending in ("new", "old"))
+    try:
+        for name, text in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            with (draft / name).open("x", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+        if folder.exists():
+            check_folder(folder, overwrite)
+            draft.chmod(folder.stat().st_mode)
+            folder.rename(old)
+        draft.rename(folder)
+    finally:
+        if old.exists() and not folder.exists():
+            old.rename(folder)
+        for leftover in (draft, old):
+            shutil.rmtree(leftover, ignore_errors=True)

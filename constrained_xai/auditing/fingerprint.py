@@ -1,0 +1,45 @@
+"""A hash of what a model computes, which does not depend on how it was saved."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.auditing.values import digest, encode
+from constrained_xai.errors import UnsupportedModelError
+from constrained_xai.model.axes import NumberAxis
+from constrained_xai.model.deployment import Deployment
+from constrained_xai.model.fidelity import probe_rows
+
+HASHED_PROBES = 4096  # stand in for the trees of a model that has none
+
+
+def fingerprint(deployment: Deployment) -> str:
+    """Hash the cells of each column, the splits, the leaves, their arithmetic and the decision rule."""
+    model = deployment.model(deployment.layout)
+    arrays: list[Any] = [*model.splits, *model.arithmetic]
+    try:
+        arrays += model.trees
+    except UnsupportedModelError:
+        arrays.append(deployment.predict(probe_rows(model, deployment.layout, HASHED_PROBES)))
+    head = deployment.head(model)
+    return digest(
+        [
+            [hashlib.sha256(np.ascontiguousarray(own, "<f8").tobytes()).hexdigest() for own in arrays],
+            [
+                list(
+                    map(
+                        encode, [*(axis.cuts if isinstance(axis, NumberAxis) else axis.levels), *axis.refused]
+                    )
+                )
+                for axis in model.axes
+            ],
+            [
+                list(head.scores),
+                repr(head.rule),
+                [] if head.classes is None else list(map(encode, head.classes)),
+            ],
+        ]
+    )

@@ -1,0 +1,27 @@
+"""What a verification did, and what it found wrong."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Ledger:
+    """Each counter goes from a kind of claim to how many held."""
+
+    replayed: Counter[str] = field(default_factory=Counter)
+    solved: Counter[str] = field(default_factory=Counter)
+    recomputed: Counter[str] = field(default_factory=Counter)
+    unchecked: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+    def require(self, holds: object, failure: str) -> bool:
+        """Note the failure unless it holds."""
+        if not holds:
+            self.failures.append(failure)
+        return bool(holds)
+
+    def out_of_time(self, claim: str) -> None:
+        """A proof that cannot be found again does not count as checked."""
+        self.failures.append(f"{claim} was not solved again in time. Raise time_limit.")

@@ -1,0 +1,262 @@
+"""From the arguments of ``audit`` to the inputs of the evidence: checked, sampled, and plain JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import fields, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from constrained_xai.auditing.case import Case
+from constrained_xai.auditing.values import Json, decode, encode, encode_table
+from constrained_xai.errors import InputError, suggestion
+from constrained_xai.explanations.actions import Actions, as_names
+from constrained_xai.explanations.moves import Moves
+from constrained_xai.explanations.setting import Setting
+from constrained_xai.explanations.spreads import scale_of
+from constrained_xai.explanations.subject import Subject
+from constrained_xai.model.inputs import from_polars
+from constrained_xai.model.sources import comes_from
+from constrained_xai.model.table import Table
+from constrained_xai.theory.files import to_text
+from constrained_xai.theory.types import is_number
+from constrained_xai.theory.wording import counted
+
+MOST_VALUES = 2_000_000  # of X that are counted; the evidence holds them all, in about 10 bytes each
+REFERENCE_ROWS = 2_000  # a mean over more moves a SHAP value by about 2% of its spread
+BORDERLINE_SHARE = 0.1  # of the rows with the favourable decision
+
+
+def sample(n_rows: int, most: int) -> np.ndarray:
+    """Return the positions of at most so many rows, in order: always the same, and a part of any larger sample."""
+    return np.sort(np.random.default_rng(0).permutation(n_rows)[:most])
+
+
+def row_inputs(subject: Subject, X: Any, y: Any, protected: Any, bins: Any, max_rows: int) -> Json:
+    """Return the inputs that describe the model and the rows."""
+    deployment = subject.deployment
+    if deployment.tolerance is not None or (deployment.regressor and deployment.threshold is None):
+        raise InputError("An audit is about decisions. For a regressor, use Explainer(model, threshold=t).")
+    X, attributes = _attributes(subject, X, protected)
+    table = deployment.reader.read(X)[0]
+    if not len(table):
+        raise InputError("X has no rows. Pass the rows to audit, such as the test set.")
+    setting = subject.setting(table.layout)
+    kept = sample(len(table), max(max_rows, MOST_VALUES // len(table.layout.names)))
+    rows, bins = table.take(kept), _mapping(bins, "bins")
+    for name in bins.keys() - attributes.keys():
+        raise InputError(f"bins= names {name!r}, which is not in protected=.{suggestion(name, attributes)}")
+    return {
+        "threshold": deployment.threshold,
+        "output": encode(deployment.output) if deployment.output is not None else None,
+        "names": list(map(encode, deployment.names(table.layout))),
+        "theory": to_text(setting.space.theory),
+        "n_given": len(table),
+        "index": list(map(str, table.index[kept])),
+        "rows": encode_table(rows),
+        "listed": sample(len(rows), max_rows).tolist(),
+        "outcomes": None if y is None else _outcomes(setting, _column(y, table, "y")[kept]),
+        "protected": [
+            _attribute(setting, table, kept, name, values, bins.get(name))
+            for name, values in attributes.items()
+        ],
+    }
+
+
+def class_number(setting: Setting, favorable: Any) -> int | None:
+    """Return the position of the favourable class."""
+    classes = np.asarray(setting.head.classes).tolist()
+    if favorable is not None and (np.ndim(favorable) or favorable not in classes):
+        hint = " True stands for a prediction at or above the threshold." * (setting.cut_off is not None)
+        raise InputError(f"favorable={favorable!r} is not one of the model's classes, {classes}.{hint}")
+    return None if favorable is None else classes.index(favorable)
+
+
+def action_inputs(case: Case, subject: Subject, actions: Any) -> Json:
+    """Return the actions, with the scales that the explainer's data gives, which the evidence does not hold."""
+    if not isinstance(actions, Actions | None):
+        raise InputError(f"actions= is an Actions, such as Actions(immutable=['age']); got {actions!r}.")
+    if case.favorable is None:
+        if actions is not None:
+            raise InputError(f"Recourse needs a decision to reach. Pass favorable=, one of {case.classes}.")
+        return None
+    names, space = case.setting.names, case.setting.space
+    actions = actions or Actions([names[own.feature] for own in case.protected if own.feature is not None])
+    Moves.of(actions, case.setting, case.deployment)
+    scaled, scales = {space.feature_of(name) for name in actions.scales}, dict(actions.scales)
+    for member in space.members if subject.deployment.data is not None else ():
+        if member.own.n_ordered and member.feature not in scaled:
+            scaled.add(member.feature)
+            scales[member.own.name] = scale_of(member.own, subject.deployment)
+    parts = {own.name: getattr(replace(actions, scales=scales), own.name) for own in fields(actions)}
+    return {
+        name: [[encode(key), encode(value)] for key, value in part.items()]
+        if isinstance(part, dict)
+        else encode(part)
+        for name, part in parts.items()
+    }
+
+
+def actions_of(document: Json) -> Actions:
+    """Undo ``action_inputs``."""
+    parts: dict[str, Any] = {
+        name: {decode(key): decode(value) for key, value in part} if isinstance(part, list) else decode(part)
+        for name, part in document.items()
+    }
+    return Actions(**parts)
+
+
+def monotone_inputs(case: Case, monotone: Any) -> Json:
+    """Return the directions that the user expects."""
+    entries = []
+    for name, wish in _mapping(monotone, "monotone").items():
+        direction, within = (
+            wish if isinstance(wish, tuple | list) and len(wish) == 2 else (wish, (None, None))
+        )
+        if direction not in ("increasing", "decreasing") or np.shape(within) != (2,):
+            raise InputError(
+                f"monotone[{name!r}] is 'increasing' or 'decreasing', alone or with a range, such as "
+                f"('increasing', (62, None)); got {wish!r}."
+            )
+        if case.positive is None:
+            raise InputError(f"monotone= is about one class's score. Pass favorable=, one of {case.classes}.")
+        case.setting.feature_number(name)
+        entries.append(
+            {
+                "feature": encode(name),
+                "increasing": direction == "increasing",
+                "within": encode(tuple(within)),
+            }
+        )
+    return entries
+
+
+def reference_inputs(case: Case, reference: Any) -> Json:
+    """Return the name of the reference population, and its rows: positions among the audited ones, or a table."""
+    if isinstance(reference, tuple) and len(reference) == 2 and isinstance(reference[0], str):
+        table = case.deployment.reader.read(reference[1])[0]
+        if not len(table):
+            raise InputError(f"The reference population {reference[0]!r} has no rows.")
+        case.deployment.locate(table)
+        rows = encode_table(table.take(sample(len(table), REFERENCE_ROWS)))
+        return {"name": f"{reference[0]} ({_sized(len(table))})", "rows": rows}
+    if not isinstance(reference, str) or reference not in ("all", "favorable", "borderline"):
+        raise InputError("reference= is 'all', 'favorable', 'borderline', or a pair of a name and rows.")
+    name, chosen = "all audited rows", case.accepted
+    if reference != "all":
+        if case.favorable is None:
+            raise InputError(f"reference={reference!r} needs favorable=, one of {case.classes}.")
+        name = f"audited rows decided {case.words[case.favorable]}"
+        chosen = np.flatnonzero(case.decisions == case.favorable)
+    if reference == "borderline":
+        order = np.argsort(case.output[1][chosen], kind="stable")
+        order = order[::-1] if case.favorable == 0 and len(case.classes) == 2 else order
+        name = f"the {BORDERLINE_SHARE:.0%} of {name} that are closest to another decision"
+        chosen = np.sort(chosen[order[: int(np.ceil(BORDERLINE_SHARE * len(chosen)))]])
+    if not len(chosen):
+        raise InputError(
+            f"The reference population is empty: X has none of {name}. Pass another as reference=."
+        )
+    return {
+        "name": f"{name} ({_sized(len(chosen))})",
+        "rows": chosen[sample(len(chosen), REFERENCE_ROWS)].tolist(),
+    }
+
+
+def _sized(n_rows: int) -> str:
+    return (
+        counted(n_rows, "row")
+        if n_rows <= REFERENCE_ROWS
+        else f"a sample of {REFERENCE_ROWS:,} of {n_rows:,} rows"
+    )
+
+
+def _mapping(given: Any, option: str) -> Mapping[Any, Any]:
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"{option}= is a dict with names as its keys; got {given!r}.")
+    return given or {}
+
+
+def _attributes(subject: Subject, X: Any, protected: Any) -> tuple[Any, dict[Hashable, Any]]:
+    """Return X without the protected columns that the model does not take, and their values; None for the others."""
+    if isinstance(protected, Mapping | pd.DataFrame):
+        attributes = dict(protected.items())
+    else:
+        attributes = dict.fromkeys(as_names(() if protected is None else protected, "protected"))
+    reader = subject.deployment.reader
+    known = set(map(str, (*reader.names, *(reader.labels or ()))))
+    columns = list(getattr(X, "columns", ()))
+    extra = [name for name in attributes if name in columns and str(name) not in known]
+    if extra and len(columns) - len(extra) == len(reader.names):
+        polars = comes_from(X, "polars")
+        attributes |= dict((from_polars(X.select(extra)) if polars else X[extra]).items())
+        X = X.drop(extra) if polars else X.drop(columns=extra)
+    return X, attributes
+
+
+def _attribute(
+    setting: Setting, table: Table, kept: np.ndarray, name: Hashable, given: Any, bins: Any
+) -> Json:
+    own = [*setting.names, *setting.reader.names]
+    if given is None or name in own:
+        if name not in own:
+            raise InputError(
+                f"protected= names {name!r}, which is no feature.{suggestion(name, own)} For an attribute that the "
+                f"model does not take, add its column to X, or pass protected={{{name!r}: values}}."
+            )
+        given, values = None, setting.space.features[setting.feature_number(name)].values(table)[kept]
+    else:
+        values = _column(given, table, f"protected[{name!r}]")[kept]
+    if bins is not None:
+        edges = list(bins) if np.ndim(bins) == 1 else []
+        if not edges or not all(map(is_number, edges)) or not all(a < b for a, b in pairwise(edges)):
+            raise InputError(
+                f"bins[{name!r}] lists rising numbers at which a group begins, such as [25, 62]."
+            )
+        if not all(map(is_number, values[~pd.isna(values)])):
+            raise InputError(f"bins= is for numbers, and {name!r} has levels. Leave it out.")
+        bins = [float(edge) for edge in edges if np.isfinite(edge)] or None
+    return {
+        "name": encode(name),
+        "values": None if given is None else list(map(encode, values.tolist())),
+        "levels": isinstance(getattr(given, "dtype", None), pd.CategoricalDtype),
+        "bins": bins,
+    }
+
+
+def _column(given: Any, table: Table, name: str) -> np.ndarray:
+    """Return a value for each row, matched by position."""
+    values = np.asarray(given, object)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    if values.shape != (len(table),):
+        raise InputError(
+            f"{name} needs one value for each of the {len(table):,} rows of X; its shape is {values.shape}."
+        )
+    index = given.index if isinstance(given, pd.Series | pd.DataFrame) else table.index
+    if (
+        isinstance(table.data, pd.DataFrame)
+        and not index.equals(table.index)
+        and set(index) == set(table.index)
+    ):
+        raise InputError(f"{name} has the index of X in another order. Align it with .loc[X.index].")
+    return values
+
+
+def _outcomes(setting: Setting, y: np.ndarray) -> Sequence[int | None]:
+    """Return each outcome's position among the classes, or None where it is missing."""
+    classes, outcomes = np.asarray(setting.head.classes).tolist(), []
+    for value in y.tolist():
+        if pd.isna(value):
+            outcomes.append(None)
+        elif setting.cut_off is not None and is_number(value) and not isinstance(value, bool | np.bool_):
+            outcomes.append(int(value >= setting.cut_off))
+        elif value in classes:
+            outcomes.append(classes.index(value))
+        else:
+            raise InputError(
+                f"y holds {value!r}, which is not one of the model's classes, {classes}. Code it as they are."
+            )
+    return outcomes

@@ -1,0 +1,212 @@
+"""Re-check a saved audit, trusting nothing in it."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from constrained_xai import __version__
+from constrained_xai.auditing.case import Case, deploy
+from constrained_xai.auditing.checks import CHECKS
+from constrained_xai.auditing.evidence import TABLES, malformed, read_evidence, seal
+from constrained_xai.auditing.fingerprint import fingerprint
+from constrained_xai.auditing.ledger import Ledger
+from constrained_xai.auditing.page import Contents
+from constrained_xai.auditing.report import named_exports
+from constrained_xai.auditing.values import Json, decode_table, digest
+from constrained_xai.batches import Runner
+from constrained_xai.errors import IncompleteWarning, InputError, UnsupportedModelError, suggestion
+from constrained_xai.explainer import Explainer
+from constrained_xai.explanations.running import check_time_limit
+from constrained_xai.explanations.subject import Subject
+from constrained_xai.model.sources import Source, load_source
+
+PRINTED_FAILURES = 12
+
+
+@dataclass(frozen=True, repr=False)
+class Verification:
+    """What ``verify`` did and found. In an ``if`` it counts as ``ok``.
+
+    Attributes
+    ----------
+    ok : bool
+        Whether there is no failure.
+    failures : tuple of str
+        Each claim that is wrong, or that could not be proved again in time.
+    replayed, solved, recomputed : dict
+        How many claims of each kind were given to the model itself, proved again, or calculated again.
+    unchecked : tuple of str
+        What could not be re-checked.
+    sha256 : str
+        Of the evidence as it was read. The page shows it too.
+    """
+
+    failures: tuple[str, ...]
+    replayed: dict[str, int]
+    solved: dict[str, int]
+    recomputed: dict[str, int]
+    unchecked: tuple[str, ...]
+    sha256: str
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        more = len(self.failures) - PRINTED_FAILURES
+        counts = {
+            "Replayed through the model": self.replayed,
+            "Solved again": self.solved,
+            "Recomputed": self.recomputed,
+        }
+        parts = {
+            "Failures": [*self.failures[:PRINTED_FAILURES], *[f"... and {more:,} more"] * (more > 0)],
+            **{name: [f"{n:7,}  {what}" for what, n in own.items()] for name, own in counts.items()},
+            "Not re-checked": list(self.unchecked),
+        }
+        lines = [
+            "Verified: every claim that was re-checked holds for this model." if self.ok else "NOT VERIFIED."
+        ]
+        lines += [
+            line for name, own in parts.items() if own for line in (name, *(f"  {item}" for item in own))
+        ]
+        return "\n".join([*lines, f"SHA-256 of the evidence: {self.sha256}"])
+
+
+def verify(
+    folder: str | os.PathLike[str],
+    model: Any,
+    *,
+    exports: Mapping[str, Any] | None = None,
+    time_limit: float | None = 60.0,
+    n_jobs: int | None = -1,
+) -> Verification:
+    """Replay every witness of a saved audit, solve every proof again, and compare its page and tables.
+
+    Parameters
+    ----------
+    folder : path
+        Where the report was saved.
+    model
+        The audited model, in any form that ``Explainer`` takes. The cut-off, the theory and the rows come from
+        the evidence.
+    exports : mapping, optional
+        The exports that were audited, under the same names. What is said of any other is not re-checked.
+    time_limit : float or None
+        Seconds for each proof. One that takes longer is a failure.
+    n_jobs : int or None
+        Threads, as in scikit-learn; by default all cores.
+
+    Raises
+    ------
+    EvidenceError
+        If the evidence is missing, truncated or malformed.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from constrained_xai import Explainer, audit, demo
+    >>> model, (X, _) = demo.loan_model(), demo.loan_table()
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     page = audit(Explainer(model, X), X[:20]).save(folder)
+    ...     verify(folder, model).ok, verify(folder, demo.loan_model(seed=1)).ok
+    (True, False)
+    """
+    path, seconds, runner, ledger = Path(folder), check_time_limit(time_limit), Runner(n_jobs), Ledger()
+    evidence = read_evidence(path)
+    source = model._subject.deployment.source if isinstance(model, Explainer) else load_source(model)
+    others = {
+        name: own if isinstance(own, Subject) else load_source(own)
+        for name, own in named_exports(exports).items()
+    }
+    with malformed(path):
+        inputs, audited = evidence["inputs"], list(evidence["inputs"]["exports"])
+        sha256 = digest({key: part for key, part in evidence.items() if key != "sha256"})
+    for name in (name for name in others if name not in audited):
+        raise InputError(f"The audit has no export {name!r}.{suggestion(name, audited)} It has {audited}.")
+    with malformed(path), warnings.catch_warnings():
+        warnings.simplefilter("ignore", IncompleteWarning)
+        ledger.require(
+            sha256 == evidence["sha256"], "The evidence was changed after the audit: its hash differs."
+        )
+        if deployment := _audited_model(source, inputs, ledger):
+            case = Case(inputs, deployment, runner, seconds, seconds, others)
+            _check_shape(case)
+            for check in CHECKS:
+                if check.recheck:
+                    check.recheck(case, evidence["claims"][check.name], ledger)
+            _compare_files(case, evidence, path, ledger)
+            ledger.unchecked.append(
+                "That the rows, outcomes and theory are the real ones. Compare their hashes with your own."
+            )
+    counts = (dict(+own) for own in (ledger.replayed, ledger.solved, ledger.recomputed))
+    return Verification(
+        tuple(ledger.failures), next(counts), next(counts), next(counts), tuple(ledger.unchecked), sha256
+    )
+
+
+def _audited_model(source: Source, inputs: Json, ledger: Ledger) -> Any:
+    """Return the model at the audit's cut-off, or None if it is another one."""
+    rows = decode_table(inputs["rows"])
+    try:
+        deployment = deploy(source, inputs, rows)
+        own = fingerprint(deployment)
+    except (InputError, UnsupportedModelError) as error:
+        ledger.failures.append(
+            f"This is not the audited model: it does not take the audit's rows and options. {error}"
+        )
+        return None
+    claimed = inputs["model"]["sha256"]
+    failure = f"This is not the audited model: its hash begins {own[:12]}, and the audit's {claimed[:12]}."
+    return deployment if ledger.require(own == claimed, failure) else None
+
+
+def _check_shape(case: Case) -> None:
+    """Refuse the inputs that indexing would take in silence, such as a negative position."""
+    inputs, rows, classes = case.inputs, range(len(case.table)), [None, *range(len(case.classes))]
+    columns = [inputs["index"], inputs["outcomes"], *(own["values"] for own in inputs["protected"])]
+    reference = inputs["reference"]["rows"]
+    positions = [inputs["listed"], *[reference] * isinstance(reference, list)]
+    if not all(own is None or len(own) == len(rows) for own in columns):
+        raise ValueError("the rows and their labels differ in number")
+    if not all(
+        own and own == sorted(set(own)) and all(type(row) is int and row in rows for row in own)
+        for own in positions
+    ):
+        raise ValueError("a position is not that of a row")
+    if not all(own in classes for own in (inputs["favorable"], *(inputs["outcomes"] or ()))):
+        raise ValueError("a class is not one of the model's")
+
+
+def _compare_files(case: Case, evidence: Json, folder: Path, ledger: Ledger) -> None:
+    """What people read must follow from the claims that were checked."""
+    if ledger.failures:
+        ledger.unchecked.append("The findings, the page and the tables, since the evidence for them fails.")
+        return
+    contents = Contents.of(case, evidence["claims"])
+    made_by = case.inputs["versions"]["constrained-xai"]
+    hint = f" It was made by constrained-xai {made_by}; verify it with that release." * (
+        made_by != __version__
+    )
+    if ledger.require(
+        seal(case.inputs, evidence["claims"], contents.findings)["sha256"] == evidence["sha256"],
+        f"The evidence's findings or hashes do not follow from the rest of it.{hint}",
+    ):
+        ledger.recomputed["findings"] = len(contents.findings)
+    files = contents.files(evidence["sha256"])
+    for name in sorted({*files, *(f"{TABLES}/{own.name}" for own in folder.glob(f"{TABLES}/*.csv"))}):
+        if not ledger.require((folder / name).is_file(), f"{name} is missing."):
+            continue
+        ours = files.get(name, "").encode(errors="backslashreplace")
+        same = (folder / name).read_bytes().splitlines() == ours.splitlines()  # Git may change the line ends
+        ledger.recomputed["files: the page and its tables"] += ledger.require(
+            same, f"{name} does not follow from the evidence.{hint}"
+        )
