@@ -142,7 +142,7 @@ def _walk(
         while trees.split[node] >= 0:  # follow the point, and note the moves that would leave its path
             split, turn = trees.split[node], path[depth]
             variable = splits.variable[split]
-            cell, size = np.int64(point[variable]), chains.offsets[variable + 1] - chains.offsets[variable]
+            cell, size = point[variable], chains.offsets[variable + 1] - chains.offsets[variable]
             left = contains(splits, split, cell)
             turn.split, turn.left, turn.before = split, not left, cell
             branches = chains.by_condition and cell == chains.own[variable]

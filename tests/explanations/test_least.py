@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from xgboost import XGBClassifier
 
 import constrained_xai as cx
-from constrained_xai.explanations import abductive, hitting, least
+from constrained_xai.explanations import abductive, all_reasons, hitting, least
 from constrained_xai.search.clock import Clock
 from constrained_xai.search.oracle import FOUND, UNKNOWN
 
@@ -49,7 +49,8 @@ def bits(reason):
 @pytest.mark.parametrize(("family", "n_classes"), [("forest", 2), ("xgboost", 2), ("xgboost", 3)])
 def test_least_reasons_equal_exhaustion(monkeypatch, family, n_classes, ruled):
     monkeypatch.setattr(hitting, "FIRST_ROOM", 2)
-    for module in (abductive, least):  # the worst order, so that the first reason leaves something to gain
+    # The worst order, so that the first reason leaves something to gain.
+    for module in (abductive, all_reasons, least):
         monkeypatch.setattr(module, "deletion_order", lambda setting, _: setting.by_usage[::-1].copy())
     explainer, labels, possible, rows = _build(family, n_classes, ruled)
     reasons, gained = explainer.abductive(ROWS.iloc[rows], minimum=True), 0
