@@ -1,0 +1,82 @@
+"""From options to the library's arguments, for the commands that explain."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from constrained_xai.cli.columns import level_named
+from constrained_xai.cli.tables import Rows
+from constrained_xai.errors import InputError
+from constrained_xai.explainer import Explainer
+from constrained_xai.explanations.actions import Actions
+from constrained_xai.model.sources import Source
+
+
+def open_rows(options: Namespace) -> Rows:
+    """Return the command's main file of rows, which must have every column that an option names."""
+    rows = Rows(options.rows, options)
+    rows.require([options.index], "--index")
+    rows.require(options.text, "--text")
+    return rows
+
+
+def make_explainer(
+    source: Source, names: Sequence[str], options: Namespace, aside: Sequence[str | None] = ()
+) -> Explainer:
+    """Return the explainer. ``names`` are those of the rows' columns, for a model that has none."""
+    data = None if options.data is None else Rows(options.data, options).features(source, aside)
+    return Explainer(
+        source,
+        data,
+        theory=options.theory,
+        threshold=options.threshold,
+        tolerance=getattr(options, "tolerance", None),
+        output=options.output,
+        feature_names=names if source.columns is None or source.respells else None,
+        time_limit=options.time_limit,
+        n_jobs=options.jobs,
+    )
+
+
+def classes_of(explainer: Explainer) -> list[Any] | None:
+    """Return the decisions that the model can make, or None if it gives only values."""
+    deployment = explainer._deployment
+    classes = deployment.head(deployment.model(deployment.layout)).classes
+    return None if classes is None else np.asarray(classes).tolist()
+
+
+def class_named(text: str | None, explainer: Explainer, option: str) -> Any:
+    """Return the class that an option spells."""
+    if text is None or (classes := classes_of(explainer)) is None:
+        return text
+    if (label := level_named(text, classes)) is None:
+        raise InputError(f"{option} {text} is not one of the model's classes, {classes}.")
+    return label
+
+
+def make_actions(options: Namespace, protected: Sequence[str] = ()) -> Actions | None:
+    """Return what recourse may change, or None if no option says."""
+    if not (options.immutable or options.only_up or options.only_down or options.max_step):
+        return None
+    steps = {name: number(text, "--max-step") for name, text in pairs(options.max_step, "--max-step").items()}
+    return Actions(
+        [*dict.fromkeys([*protected, *options.immutable])], options.only_up, options.only_down, max_step=steps
+    )
+
+
+def pairs(items: Sequence[str], option: str) -> dict[str, str]:
+    """Split each COLUMN=VALUE."""
+    for item in (item for item in items if "=" not in item):
+        raise InputError(f"{option} takes COLUMN=VALUE; got {item!r}.")
+    return {name: value for name, _, value in (item.rpartition("=") for item in items)}
+
+
+def number(text: str, option: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{option} needs a number where it has {text!r}.") from None

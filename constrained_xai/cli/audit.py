@@ -1,0 +1,89 @@
+"""``constrained-xai audit``."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from constrained_xai.auditing.evidence import check_folder
+from constrained_xai.auditing.findings import FindingsError
+from constrained_xai.auditing.report import audit
+from constrained_xai.cli.arguments import (
+    class_named,
+    classes_of,
+    make_actions,
+    make_explainer,
+    number,
+    open_rows,
+    pairs,
+)
+from constrained_xai.cli.models import load_exports, load_model
+from constrained_xai.cli.outcome import FAILED, PASSED, Outcome
+from constrained_xai.cli.tables import Rows
+from constrained_xai.errors import InputError
+
+
+def run(options: Namespace) -> Outcome:
+    check_folder(Path(options.out), options.overwrite)
+    source, rows, aside = (
+        load_model(options.model, options),
+        open_rows(options),
+        [options.label, *options.protected],
+    )
+    rows.require([options.label], "--label")
+    X = rows.features(source, aside)
+    explainer = make_explainer(source, list(X), options, aside)
+    outside = {name: rows.column(name) for name in options.protected if name in rows.frame and name not in X}
+    classes = None if explainer._deployment.regressor else classes_of(explainer)
+    reference = options.reference
+    if reference not in ("all", "favorable", "borderline"):
+        reference = f"the rows of {Path(reference).name}", Rows(reference, options).features(source, aside)
+    report = audit(
+        explainer,
+        X,
+        None if options.label is None else rows.outcomes(options.label, classes),
+        protected={name: outside.get(name) for name in options.protected},
+        favorable=class_named(options.favorable, explainer, "--favorable"),
+        actions=make_actions(options, [name for name in options.protected if name not in outside]),
+        bins={
+            name: [number(own, "--bins") for own in text.split(",")]
+            for name, text in pairs(options.bins, "--bins").items()
+        },
+        monotone=_monotone(options, list(X)),
+        exports=load_exports(options),
+        reference=reference,
+        title=options.title,
+        max_rows=options.max_rows,
+        responsibility_rows=options.responsibility_rows,
+        row_time_limit=options.row_time_limit,
+        n_jobs=options.jobs,
+    )
+    page, failing = report.save(options.out, overwrite=options.overwrite), []
+    try:
+        report.raise_for_findings(options.fail_on, ignore=options.ignore)
+    except FindingsError as error:
+        failing = [finding.key for finding in error.findings]
+    text = (
+        f"{report}\n\nThe report is {page}"
+        + f"\nFailing: {', '.join(failing)}. To accept one, name it in --ignore." * bool(failing)
+    )
+    document = {"report": str(page), "failing": failing, "findings": list(map(asdict, report.findings))}
+    return Outcome(FAILED if failing else PASSED, text, document)
+
+
+def _monotone(options: Namespace, columns: list[str]) -> dict[str, Any]:
+    wishes = {}
+    for direction in ("increasing", "decreasing"):
+        for item in getattr(options, direction):
+            name, _, span = (item, "", ":") if item in columns or "=" not in item else item.rpartition("=")
+            if span.count(":") != 1 or name in wishes:
+                raise InputError(
+                    f"--{direction} takes COLUMN or COLUMN=LOW:HIGH, and each column once; got {item!r}."
+                )
+            wishes[name] = (
+                direction,
+                tuple(number(end, f"--{direction}") if end else None for end in span.split(":")),
+            )
+    return wishes

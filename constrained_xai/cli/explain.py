@@ -1,0 +1,97 @@
+"""``constrained-xai explain``."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from textwrap import indent
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from constrained_xai.auditing.values import Json, encode
+from constrained_xai.cli.arguments import class_named, make_actions, make_explainer, open_rows
+from constrained_xai.cli.models import load_model
+from constrained_xai.cli.outcome import FAILED, PASSED, Outcome
+from constrained_xai.errors import InputError
+from constrained_xai.explainer import Explainer
+from constrained_xai.results.base import Result
+from constrained_xai.results.contrast import Contrast
+from constrained_xai.results.responsibility import Responsibility
+
+
+def run(options: Namespace) -> Outcome:
+    source = load_model(options.model, options)
+    X = _chosen(open_rows(options).features(source), options)
+    explainer, kinds = make_explainer(source, list(X), options), list(dict.fromkeys(options.answers))
+    target, actions = class_named(options.target, explainer, "--target"), make_actions(options)
+    if actions is not None and "recourse" not in kinds:
+        raise InputError("What may change matters only to recourse. Add --answers recourse.")
+    queries: dict[str, Any] = {
+        "reason": lambda: explainer.abductive(X, minimum=options.minimum),
+        "contrast": lambda: explainer.contrastive(X, target=target),
+        "responsibility": lambda: explainer.responsibility(X),
+        "recourse": lambda: explainer.recourse(X, actions, target=target),
+        "shap": lambda: _shap(explainer, X),
+    }
+    texts, records, complete = [], [], True
+    for label, *answers in zip(X.index, *(queries[kind]() for kind in kinds), strict=True):
+        complete &= all(own.status in ("proved", "impossible") for own in answers if isinstance(own, Result))
+        if options.json:
+            records.append({"row": encode(label)} | dict(zip(kinds, map(_record, answers), strict=True)))
+        else:
+            texts.append(
+                "\n".join(
+                    [f"Row {label}", *(indent(text, "  ") for text in dict.fromkeys(map(_text, answers)))]
+                )
+            )
+    return Outcome(PASSED if complete else FAILED, "\n\n".join(texts), {"rows": records})
+
+
+def _chosen(X: pd.DataFrame, options: Namespace) -> pd.DataFrame:
+    names = X.index.map(str)
+    for name in (name for name in options.row if name not in names):
+        known = f"named by {options.index!r}" if options.index else f"numbered from 1 to {len(X)}"
+        raise InputError(f"There is no row {name}. The rows are {known}.")
+    return X[names.isin(options.row)] if options.row else X
+
+
+def _shap(explainer: Explainer, X: pd.DataFrame) -> list[pd.DataFrame]:
+    """Return a frame for each row: the base value and then each feature's, with a column an output."""
+    values = explainer.shap_values(X).reshape(*X.shape, -1)
+    base = np.reshape(explainer.expected_value, (1, -1))
+    return [pd.DataFrame(np.r_[base, own], ["(base value)", *X]) for own in values]
+
+
+def _text(answer: Any) -> str:
+    if isinstance(answer, Result):
+        return repr(answer)
+    return "SHAP values\n" + indent(
+        answer.to_string(header=answer.shape[1] > 1, float_format="{:+.4g}".format), "  "
+    )
+
+
+def _record(answer: Any) -> Json:
+    if isinstance(answer, pd.DataFrame):
+        base, *values = (
+            answer.to_numpy().squeeze(axis=1).tolist() if answer.shape[1] == 1 else answer.to_numpy().tolist()
+        )
+        return {"base_value": base, "values": dict(zip(answer.index[1:], values, strict=True))}
+    record = {"status": answer.status, "prediction": _plain(answer.prediction), "message": answer.message}
+    if isinstance(answer, Responsibility):
+        names = list(map(str, answer.feature_names))
+        return record | {
+            end: dict(zip(names, map(_plain, getattr(answer, end)), strict=True))
+            for end in ("values", "upper")
+        }
+    record |= {"features": list(map(str, answer.features)), "conditions": list(map(str, answer.conditions))}
+    if isinstance(answer, Contrast):
+        changes = {
+            str(name): {"from": _plain(old), "to": _plain(new)} for name, (old, new) in answer.changes.items()
+        }
+        record |= {"original": _plain(answer.original), "changes": changes, "cost": _plain(answer.cost)}
+    return record
+
+
+def _plain(value: Any) -> Json:
+    return None if value is None else encode(value)

@@ -1,0 +1,253 @@
+"""The commands and their options."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from constrained_xai import __version__
+
+ANSWERS = ("reason", "contrast", "responsibility", "shap", "recourse")
+MODEL = "an ONNX, XGBoost, LightGBM, CatBoost or skops file"
+ROWS = "a CSV or Parquet file"
+EXIT_CODES = "exit codes: 0 if {}, 1 if not, 2 for an error"
+
+
+def parser() -> argparse.ArgumentParser:
+    """Return the parser of all commands."""
+    top = argparse.ArgumentParser(
+        prog="constrained-xai", description="Explain and audit tree models with proofs."
+    )
+    top.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, example: str, passes: str = "") -> argparse.ArgumentParser:
+        own = commands.add_parser(
+            name,
+            help=summary,
+            usage=f"%(prog)s {example.partition(' --')[0]} [options]".replace("  ", " "),
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=f"example: constrained-xai {name} {example}\n\n{EXIT_CODES.format(passes) * bool(passes)}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        own.set_defaults(json=False)
+        if passes:
+            own.add_argument("--json", action="store_true", help="print JSON in place of text")
+        own.add_argument("--traceback", action="store_true", help="show where an error arose")
+        return own
+
+    demo = command("demo", "explain a synthetic loan application, and audit its model", " --out my-report")
+    demo.add_argument(
+        "--out",
+        metavar="FOLDER",
+        help="a new folder for the report (default: demo-report, or the next free number)",
+    )
+    _explain(
+        command(
+            "explain",
+            "say why rows get their predictions",
+            "MODEL ROWS --data train.csv --row 1",
+            "every answer is proved",
+        )
+    )
+    _audit(
+        command(
+            "audit",
+            "write a report on a model that others can re-check",
+            "MODEL ROWS --out report --label outcome --protected sex age --favorable 1",
+            "no finding has a mark in --fail-on",
+        )
+    )
+    _verify(
+        command(
+            "verify", "re-check a saved report against a model", "FOLDER MODEL --json", "the report holds"
+        )
+    )
+    _theory(
+        command(
+            "theory",
+            "infer what is possible from data, or check data against a theory",
+            "ROWS --rules --out theory.toml",
+            "no row breaks the theory in --check",
+        )
+    )
+    return top
+
+
+def _explain(own: argparse.ArgumentParser) -> None:
+    own.add_argument("model", metavar="MODEL", help=MODEL)
+    own.add_argument("rows", metavar="ROWS", help=f"{ROWS} of rows to explain")
+    own.add_argument(
+        "--answers",
+        nargs="+",
+        choices=ANSWERS,
+        default=ANSWERS[:2],
+        metavar="KIND",
+        help=f"any of {', '.join(ANSWERS)} (default: reason contrast)",
+    )
+    _list(own, "--row", "ROW", "only these rows: numbered from 1, or named by --index")
+    own.add_argument(
+        "--target", metavar="CLASS", help="the class that contrasts and recourse aim at (default: any other)"
+    )
+    own.add_argument("--minimum", action="store_true", help="find reasons of least size, which takes longer")
+    own.add_argument(
+        "--tolerance", type=float, metavar="D", help="for a regressor, explain staying within this distance"
+    )
+    _deployment(own, "for each answer")
+    _actions(own)
+    _tables(own)
+    _models(own)
+
+
+def _audit(own: argparse.ArgumentParser) -> None:
+    own.add_argument("model", metavar="MODEL", help=MODEL)
+    own.add_argument("rows", metavar="ROWS", help=f"{ROWS} of rows to audit")
+    own.add_argument("--out", required=True, metavar="FOLDER", help="a new folder for the report (required)")
+    own.add_argument("--overwrite", action="store_true", help="replace an earlier report there")
+    own.add_argument("--label", metavar="COLUMN", help="the column of outcomes")
+    _list(own, "--protected", "COLUMN", "protected attributes, whether or not the model takes them")
+    own.add_argument(
+        "--favorable", metavar="CLASS", help="the class that people want; for a regressor, true or false"
+    )
+    _list(own, "--bins", "COLUMN=A,B", "where the groups of a protected number begin (default: quartiles)")
+    _list(
+        own,
+        "--increasing",
+        "COLUMN",
+        "the score must not fall as it grows; age=62: limits that to a range LOW:HIGH",
+    )
+    _list(own, "--decreasing", "COLUMN", "the score must not rise as it grows")
+    _list(own, "--export", "FILE", "other files of the model, to prove equivalent")
+    own.add_argument(
+        "--reference",
+        default="all",
+        metavar="WHICH",
+        help="for principal reasons: all (default), favorable, borderline, or a file of rows",
+    )
+    own.add_argument("--title", default="Model audit", help="of the page")
+    own.add_argument(
+        "--max-rows", type=int, default=1000, metavar="N", help="rows explained one by one (default: 1000)"
+    )
+    own.add_argument(
+        "--responsibility-rows",
+        type=int,
+        default=100,
+        metavar="N",
+        help="rows that get responsibility scores (default: 100)",
+    )
+    own.add_argument(
+        "--row-time-limit",
+        type=float,
+        default=1.0,
+        metavar="S",
+        help="seconds for a question about one row (default: 1)",
+    )
+    own.add_argument(
+        "--fail-on",
+        nargs="*",
+        choices=("refuted", "undecided"),
+        default=("refuted", "undecided"),
+        metavar="MARK",
+        help="marks that give exit code 1 (default: refuted undecided); with none, nothing does",
+    )
+    _list(own, "--ignore", "KEY", "findings to accept, such as protected:age or recourse")
+    _deployment(own, "for each verdict")
+    _actions(own)
+    _tables(own)
+    _models(own)
+
+
+def _verify(own: argparse.ArgumentParser) -> None:
+    own.add_argument("folder", metavar="FOLDER", help="where the report was saved")
+    own.add_argument("model", metavar="MODEL", help=MODEL)
+    _list(own, "--export", "FILE", "the exports that were audited, under the same file names")
+    _effort(own, "for each proof", 60.0)
+    _models(own)
+
+
+def _theory(own: argparse.ArgumentParser) -> None:
+    own.add_argument("rows", metavar="ROWS", help=ROWS)
+    own.add_argument(
+        "--model", metavar="FILE", help="show the theory in force for this model with these rows as data"
+    )
+    own.add_argument(
+        "--ranges", action="store_true", help="bound each number by its least and greatest value"
+    )
+    own.add_argument("--rules", action="store_true", help="propose ties and rules that hold in all the rows")
+    own.add_argument(
+        "--check", metavar="THEORY", help="list the rows that break this theory, and infer nothing"
+    )
+    own.add_argument("--out", metavar="FILE", help="save the theory as TOML")
+    own.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    _tables(own)
+    _models(own)
+
+
+def _deployment(own: argparse.ArgumentParser, timed: str) -> None:
+    group = own.add_argument_group("the model as it is deployed")
+    group.add_argument(
+        "--data", metavar="FILE", help="training rows: the source of types and gaps, and SHAP's background"
+    )
+    group.add_argument("--theory", metavar="FILE", help="what is possible, as TOML or a JSON Schema")
+    group.add_argument(
+        "--threshold",
+        type=float,
+        metavar="T",
+        help="the cut-off on the probability, or on a regressor's prediction",
+    )
+    group.add_argument("--output", type=int, metavar="N", help="which output of a multi-output model, from 0")
+    _effort(group, timed, 10.0)
+
+
+def _effort(group: Any, timed: str, seconds: float) -> None:
+    group.add_argument(
+        "--time-limit",
+        type=float,
+        default=seconds,
+        metavar="S",
+        help=f"seconds {timed} (default: {seconds:g})",
+    )
+    group.add_argument("--jobs", type=int, default=-1, metavar="N", help="threads (default: all cores)")
+
+
+def _actions(own: argparse.ArgumentParser) -> None:
+    group = own.add_argument_group("what recourse may change")
+    _list(group, "--immutable", "COLUMN", "these stay as they are, as protected ones always do")
+    _list(group, "--only-up", "COLUMN", "these may only rise")
+    _list(group, "--only-down", "COLUMN", "these may only fall")
+    _list(group, "--max-step", "COLUMN=D", "how far these may move")
+
+
+def _tables(own: argparse.ArgumentParser) -> None:
+    group = own.add_argument_group("reading rows")
+    group.add_argument("--index", metavar="COLUMN", help="the column that names the rows")
+    _list(group, "--drop", "COLUMN", "columns to leave out")
+    group.add_argument(
+        "--separator",
+        default=",",
+        metavar="CHAR",
+        help="between the fields of a CSV file, or 'tab' (default: ,)",
+    )
+    group.add_argument("--decimal", choices=(".", ","), metavar="CHAR", help="the decimal mark (default: .)")
+    group.add_argument(
+        "--thousands", default="", metavar="CHAR", help="the mark between thousands, if numbers have one"
+    )
+    group.add_argument(
+        "--encoding", default="utf-8-sig", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)"
+    )
+    group.add_argument("--skip-lines", type=int, default=0, metavar="N", help="lines above the header")
+    _list(group, "--missing", "WORD", "words that mean missing; by default only an empty field does")
+    _list(group, "--text", "COLUMN", "columns to take as text, just as they are written")
+
+
+def _models(own: argparse.ArgumentParser) -> None:
+    group = own.add_argument_group("reading models")
+    group.add_argument(
+        "--allow-pickle", action="store_true", help="load a pickle or joblib file, which can run any code"
+    )
+    _list(group, "--trust", "TYPE", "types in a skops file to trust, beyond those of tree models")
+
+
+def _list(group: Any, name: str, item: str, words: str) -> None:
+    group.add_argument(name, nargs="+", action="extend", default=[], metavar=item, help=words)

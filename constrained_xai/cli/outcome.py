@@ -1,0 +1,18 @@
+"""What a command hands back."""
+
+from typing import Any, NamedTuple
+
+PASSED, FAILED, ERROR, INTERRUPTED = 0, 1, 2, 130
+
+
+class Outcome(NamedTuple):
+    """An exit code, what to print, and what to print instead with ``--json``."""
+
+    code: int
+    text: str
+    document: Any
+
+
+def printable(text: str) -> str:
+    """Keep a terminal's control codes in a user's text from acting."""
+    return "".join(own if own.isprintable() or own == "\n" else repr(own)[1:-1] for own in text)

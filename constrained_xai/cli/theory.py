@@ -1,0 +1,48 @@
+"""``constrained-xai theory``."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+
+import pandas as pd
+
+from constrained_xai.auditing.values import encode
+from constrained_xai.cli.arguments import open_rows
+from constrained_xai.cli.models import load_model
+from constrained_xai.cli.outcome import FAILED, PASSED, Outcome
+from constrained_xai.errors import InputError
+from constrained_xai.explainer import Explainer
+from constrained_xai.theory import display
+from constrained_xai.theory.theory import Theory, as_theory
+from constrained_xai.theory.wording import counted, listed
+
+
+def run(options: Namespace) -> Outcome:
+    if options.check and (options.out or options.ranges or options.rules):
+        raise InputError("--check infers nothing, so it does not go with --out, --ranges or --rules.")
+    if options.out and os.path.lexists(options.out) and not options.overwrite:
+        raise FileExistsError(f"{options.out!r} exists already. Choose a new name, or pass --overwrite.")
+    source = None if options.model is None else load_model(options.model, options)
+    X = open_rows(options).features(source)
+    if options.check:
+        return _check(as_theory(options.check), X)
+    mined = options.ranges or options.rules or source is None
+    theory = Theory.infer(X, ranges=options.ranges, rules=options.rules) if mined else Theory()
+    if source is not None:
+        theory = Explainer(source, X, theory=theory).theory
+    if options.out:
+        theory.save(options.out)
+    document = {"assumptions": [line._asdict() for line in display.lines(theory)]}
+    return Outcome(PASSED, repr(theory) + f"\nSaved as {options.out}" * bool(options.out), document)
+
+
+def _check(theory: Theory, X: pd.DataFrame) -> Outcome:
+    found = theory.violations(X)
+    broken = {str(text): own.index.tolist() for text, own in found.groupby("assumption", sort=False)}
+    lines = [f"{found['position'].nunique():,} of {counted(len(X), 'row')} break the theory."]
+    lines += [
+        f"  {text}: broken by {counted(len(rows), 'row')} ({listed(rows)})" for text, rows in broken.items()
+    ]
+    violations = [{"assumption": text, "rows": list(map(encode, rows))} for text, rows in broken.items()]
+    return Outcome(FAILED if broken else PASSED, "\n".join(lines), {"rows": len(X), "violations": violations})

@@ -1,0 +1,16 @@
+"""``constrained-xai verify``."""
+
+from argparse import Namespace
+from dataclasses import asdict
+
+from constrained_xai.auditing.verification import verify
+from constrained_xai.cli.models import load_exports, load_model
+from constrained_xai.cli.outcome import FAILED, PASSED, Outcome
+
+
+def run(options: Namespace) -> Outcome:
+    model, exports = load_model(options.model, options), load_exports(options)
+    result = verify(
+        options.folder, model, exports=exports, time_limit=options.time_limit, n_jobs=options.jobs
+    )
+    return Outcome(PASSED if result.ok else FAILED, repr(result), {"ok": result.ok, **asdict(result)})
