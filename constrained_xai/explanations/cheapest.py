@@ -15,6 +15,8 @@ FIRST_NODES = 1_000  # of each request in the first round
 GROWTH = 4  # of the nodes from round to round
 QUICK_STEPS = 3  # budgets tried before asking whether there is any point at all
 BUDGET_GROWTH = 1.25
+SKETCH_NODES = 100
+FIRST_SHARE = 0.5  # of the cost of the best point so far: smaller budgets are not worth a search
 
 _LOWER, _COST, _STEP = range(3)
 
@@ -133,8 +135,14 @@ def _dearest(search: _Search) -> float:
 @lean_kernel
 def _advance(oracle: Oracle, search: _Search, nodes: int) -> bool:
     bounds, step, n_budgets, outcome = search.bounds, search.bounds[_STEP], 0, NONE
+    if step < 1 and bounds[_COST] == np.inf:
+        # Costs vary smoothly, so there are too many budgets to try. A good first point rules out most.
+        _within(oracle, search, np.inf, step, min(nodes, SKETCH_NODES))
     while not _done(bounds) and outcome != UNKNOWN:
-        budget = np.floor(bounds[_LOWER] * BUDGET_GROWTH / step) * step
+        budget = max(
+            bounds[_LOWER] * BUDGET_GROWTH, bounds[_COST] * FIRST_SHARE if bounds[_COST] < np.inf else 0.0
+        )
+        budget = np.floor(budget / step) * step
         budget = min(max(budget, bounds[_LOWER]), bounds[_COST] - step)
         outcome = _within(oracle, search, budget, step if budget > bounds[_LOWER] else 0.0, nodes)
         n_budgets += 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -36,9 +37,8 @@ class Literals(NamedTuple):
     def of(cls, setting: Setting, point: np.ndarray, level: Level) -> Literals:
         if level == "condition":
             return cls(setting.space.conditions_at(point), setting.space.offsets, point, True)
-        numbers = np.arange(len(setting.names) + 1, dtype=np.int32)
-        runs = point[: len(numbers) - 1, None] + _RUN
-        return cls(CellSets(numbers[:-1], numbers, runs), setting.space.offsets, point, False)
+        numbers, runs = _counting(len(setting.names)), point[: len(setting.names), None] + _RUN
+        return cls(CellSets(*numbers, runs), setting.space.offsets, point, False)
 
     @property
     def level(self) -> Level:
@@ -54,7 +54,7 @@ class Literals(NamedTuple):
 
     def costs(self, kept: np.ndarray | None = None) -> np.ndarray:
         """Return, for each flat cell, how many of the kept literals (by default all) it breaks."""
-        return _tally(self, np.ones(self.size, bool) if kept is None else kept, np.zeros(self.offsets[-1]))
+        return _tally(self, _ALL if kept is None else kept, np.zeros(self.offsets.item(-1)))
 
     def box(self, possible: np.ndarray, kept: np.ndarray) -> np.ndarray:
         """Return the possible cells that satisfy the kept literals."""
@@ -79,7 +79,13 @@ class Literals(NamedTuple):
         return Clauses(start, sets.take(position), np.full(len(groups), -1, np.int32))
 
 
+_ALL = np.empty(0, bool)
 _RUN = np.array([0, 1], np.int32)
+
+
+@lru_cache(maxsize=16)
+def _counting(n_features: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.arange(n_features, dtype=np.int32), np.arange(n_features + 1, dtype=np.int32)
 
 
 @lean_kernel
@@ -98,8 +104,8 @@ def count_literal(literals: Literals, index: int, amount: float, costs: np.ndarr
 
 @lean_kernel
 def _tally(literals: Literals, kept: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    for index in range(len(kept)):
-        if kept[index]:
+    for index in range(len(literals.sets.variable)):
+        if not len(kept) or kept[index]:
             count_literal(literals, index, 1.0, costs)
     return costs
 

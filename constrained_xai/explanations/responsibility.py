@@ -104,7 +104,7 @@ class _Inquiry:
         self.rivals = (
             self.session.oracle(question)
             if self.keep_rules
-            else self.session.oracle_for(Problem(setting.space, question, keep_rules=False))
+            else self.session.oracle_for(setting.problem(question, keep_rules=False))
         )
         self.suspects: dict[int, _Suspect] = {}
 
@@ -160,10 +160,12 @@ class _Inquiry:
                 )
 
     def _problem(self, feature: int, *, two_rows: bool) -> Problem:
-        space, pinned = self.session.setting.space, {feature: int(self.row.point[feature])}
+        setting, stay = self.session.setting, self.row.stay
         if two_rows:
-            return Problem(space, parting(self.row.stay), (feature,), pinned, keep_rules=self.keep_rules)
-        return Problem(space, breaking(self.row.stay), keep_rules=self.keep_rules)
+            return setting.problem(
+                parting(stay), (feature, int(self.row.point[feature])), keep_rules=self.keep_rules
+            )
+        return setting.problem(breaking(stay), keep_rules=self.keep_rules)
 
     def _search(self, problem: Problem, feature: int) -> Cheapest:
         """Set up the search for the fewest other changes, with this feature changed in the last row."""

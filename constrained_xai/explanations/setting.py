@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from constrained_xai.search.problem import Problem
 from constrained_xai.search.solvers import Solver, solver_for
 from constrained_xai.theory.space import Space
 
+KEPT_PROBLEMS = 1024
 KEPT_ORACLES = 16  # a session's; under a tolerance each row has its own
 
 
@@ -53,6 +54,9 @@ class Setting:
         cut_off = deployment.threshold if deployment.regressor else None
         return cls(deployment.reader, space, head, deployment.tolerance, cut_off)
 
+    def __reduce__(self) -> tuple:
+        return type(self), tuple(getattr(self, own.name) for own in fields(self))
+
     @cached_property
     def solver(self) -> Solver:
         return solver_for(self.space)
@@ -80,6 +84,20 @@ class Setting:
     def blanks_possible(self) -> bool:
         """Can a contrast ask for a missing or unseen value?"""
         return not np.array_equal(self._ordinary, self.space.usual)
+
+    def problem(
+        self, question: Question, twin: tuple[int, int] | None = None, *, keep_rules: bool = True
+    ) -> Problem:
+        """Return a problem that many rows pose. ``twin`` is a feature, and its cell in the first of two rows."""
+        key = question, twin, keep_rules
+        if (problem := self._problems.get(key)) is None:
+            if len(self._problems) >= KEPT_PROBLEMS:
+                self._problems.clear()
+            twins, pinned = (twin[:1], dict([twin])) if twin else ((), {})
+            problem = self._problems[key] = Problem(
+                self.space, question, twins, pinned, keep_rules=keep_rules
+            )
+        return problem
 
     def cells(self, feature: int) -> slice:
         """Return where a feature's cells lie in a box."""
@@ -151,6 +169,10 @@ class Setting:
         return [wins(self.head, position) for position in range(len(np.asarray(self.head.classes)))]
 
     @cached_property
+    def _problems(self) -> dict[Hashable, Problem]:
+        return {}
+
+    @cached_property
     def _ordinary(self) -> np.ndarray:
         return self.space.usual & ~self.space.missing & ~self.space.unseen
 
@@ -181,7 +203,7 @@ class Session:
         if question not in self._oracles:
             if len(self._oracles) == KEPT_ORACLES:
                 self._oracles.clear()
-            self._oracles[question] = self.oracle_for(Problem(self.setting.space, question))
+            self._oracles[question] = self.oracle_for(self.setting.problem(question))
         return self._oracles[question]
 
     def oracle_for(self, problem: Problem) -> Oracle:

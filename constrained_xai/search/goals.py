@@ -5,6 +5,7 @@ A *goal* is a tuple of sums that must all hold, and a *question* is a tuple of g
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from constrained_xai.model.heads import Cut, Head
@@ -56,6 +57,7 @@ def between(score: int, low: float, high: float) -> tuple[Comparison, ...]:
     return Comparison(score, NO_SCORE, low), Comparison(score, NO_SCORE, high).negated()
 
 
+@lru_cache(maxsize=256)
 def breaking(comparisons: tuple[Comparison, ...]) -> Question:
     """Ask for a point at which one of the comparisons fails."""
     return tuple((comparison.negated(),) for comparison in comparisons)

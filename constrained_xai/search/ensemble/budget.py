@@ -13,7 +13,7 @@ import numpy as np
 from constrained_xai.jit import inline, step
 from constrained_xai.search.ensemble.domains import cheapest_slot, commit, count_misses, kill, next_leaf
 from constrained_xai.search.ensemble.regions import Grid, Region, clear_flag, has_slot, next_flag
-from constrained_xai.search.ensemble.state import CLOSED, MOST_MISSES, STABLE, Span, Stack, Work
+from constrained_xai.search.ensemble.state import CLOSED, MOST_MISSES, NARROWED, STABLE, Span, Stack, Work
 from constrained_xai.search.ensemble.tableau import Tableau
 
 SHORT = 2  # a sum needs a move, and there is a candidate to branch on
@@ -36,21 +36,27 @@ def drop_dear_slots(
 ) -> None:
     """Remove the ends and loose slots that the spare budget cannot pay for."""
     for domain in stack.domains[frame]:
-        own = grid.variables[domain.variable]
-        slots = work.slots[own.first :]
-        limit, narrowed = slots[domain.cheapest].price + spare, False
-        while domain.low <= domain.high and slots[domain.low].price > limit:
-            domain.low, narrowed = domain.low + 1, True
-        while domain.low <= domain.high and slots[domain.high].price > limit:
-            domain.high, narrowed = domain.high - 1, True
-        flag = next_flag(domain, domain, 0)
-        while flag >= 0:
-            if slots[own.n_interval + flag].price > limit:
-                clear_flag(domain, flag)
-                narrowed = True
-            flag = next_flag(domain, domain, flag + 1)
-        if narrowed:
+        if _drop_above(grid, work, domain, spare):
             commit(grid, tableau, stack, work, span, frame, np.int64(domain.variable))
+
+
+@step
+def _drop_above(grid: Grid, work: Work, domain: Region, extra: float) -> bool:
+    """Remove the ends and loose slots that cost more than so much extra. Were there any?"""
+    own = grid.variables[domain.variable]
+    slots = work.slots[own.first :]
+    limit, narrowed = slots[domain.cheapest].price + extra, False
+    while domain.low <= domain.high and slots[domain.low].price > limit:
+        domain.low, narrowed = domain.low + 1, True
+    while domain.low <= domain.high and slots[domain.high].price > limit:
+        domain.high, narrowed = domain.high - 1, True
+    flag = next_flag(domain, domain, 0)
+    while flag >= 0:
+        if slots[own.n_interval + flag].price > limit:
+            clear_flag(domain, flag)
+            narrowed = True
+        flag = next_flag(domain, domain, flag + 1)
+    return narrowed
 
 
 @step
@@ -250,6 +256,29 @@ def _fill_knapsack(work: Work, spare: float) -> tuple[float, float]:
 
 
 @step
+def _cap_prices(
+    grid: Grid, tableau: Tableau, stack: Stack, work: Work, span: Span, frame: int, slack: float, rate: float
+) -> bool:
+    """Money spent on one variable would have gained ``rate`` elsewhere. Drop the slots that cannot repay that.
+
+    Return whether there were any.
+    """
+    tighter = False
+    for domain in stack.domains[frame]:
+        offer = work.offers[domain.variable]
+        options, profit, most = work.options[offer.first : offer.stop], 0.0, 0.0
+        for option in options:
+            profit = max(profit, option.gain - rate * option.price)
+        for option in options:
+            if slack - profit + option.gain - rate * option.price >= 0:
+                most = max(most, (slack - profit + option.gain) / rate)
+        if _drop_above(grid, work, domain, most * (1 + 1e-9)):
+            commit(grid, tableau, stack, work, span, frame, np.int64(domain.variable))
+            tighter = True
+    return tighter
+
+
+@step
 def weigh_budget(
     grid: Grid,
     tableau: Tableau,
@@ -273,9 +302,11 @@ def weigh_budget(
             return CLOSED
         if margin >= 0:
             continue
-        gain, _ = _fill_knapsack(work, spare)
+        gain, rate = _fill_knapsack(work, spare)
         if margin + gain * (1 + 1e-9) < 0:
             return CLOSED
+        if rate and _cap_prices(grid, tableau, stack, work, span, frame, margin + gain * (1 + 1e-9), rate):
+            return NARROWED
         if -margin / gain > tightest:
             outcome, tightest = SHORT, -margin / gain
             _propose_move(grid, domains, work)

@@ -127,6 +127,52 @@ def _keep_clauses(grid: Grid, rules: Rules, work: Work) -> None:
 
 
 @step
+def _best_move(
+    grid: Grid, sums: np.ndarray, work: Work, span: Span, budget: float, lacking: float
+) -> tuple[int, float, bool]:
+    """Return the flat slot to move to (or -1), its extra price, and whether any move has a chance to suffice.
+
+    A move that suffices comes first, the cheapest of them; else the one that gains most for its price.
+    """
+    worst, slots = span.first_sum, work.slots
+    for number in range(span.first_sum, span.stop_sum):
+        if work.margin[number] + 2 * sums[number].band < work.margin[worst] + 2 * sums[worst].band:
+            worst = number
+    chance, helps = (
+        shortfall(sums, work, span, np.int64(-1), -1.0)[0] == 0,
+        work.effect[worst - span.first_sum],
+    )
+    best, best_extra, best_rank = -1, 0.0, (0.0, 0.0, 0.0)
+    for variable in range(len(work.point)):
+        if not work.movable[variable]:
+            continue
+        own, allowed = grid.variables[variable], work.common[variable]
+        paid = slots[own.first + work.point[variable]].price
+        for low, stop in (
+            (np.int64(allowed.low), allowed.high + 1),
+            (np.int64(own.n_interval), own.size + 0),
+        ):
+            for flat in range(own.first + low, own.first + stop):
+                if helps[flat] <= 0 if lacking else slots[flat].price >= paid:
+                    continue
+                extra = slots[flat].price - paid
+                if (
+                    extra > budget
+                    or extra == np.inf
+                    or not has_slot(allowed, flat - own.first, own.n_interval)
+                ):
+                    continue
+                left, least = shortfall(sums, work, span, flat, 1.0)
+                chance = chance or shortfall(sums, work, span, flat, -1.0)[0] == 0
+                rank = (
+                    (1.0, -extra, least) if left == 0 else (0.0, (lacking - left) / max(extra, 1e-100), 0.0)
+                )
+                if rank > best_rank and left <= lacking * (1 - 1e-9):
+                    best, best_extra, best_rank = flat, extra, rank
+    return best, best_extra, chance
+
+
+@step
 def climb(
     grid: Grid,
     tableau: Tableau,
@@ -136,10 +182,12 @@ def climb(
     span: Span,
     budget: float,
     single: bool,
+    thrifty: bool,
 ) -> int:
     """Move ``work.point``, which is in the box, toward the goal, within the budget and the clauses.
 
-    ``single`` says that no more than one variable can move at all.
+    ``single`` says that no more than one variable can move at all. A ``thrifty`` search goes on
+    to lower the price once the sums hold.
     """
     point, slots, repaired = work.point, work.slots, False
     for _ in range(REPAIRS):
@@ -154,60 +202,27 @@ def climb(
     for variable in range(len(point)):
         budget -= slots[grid.variables[variable].first + point[variable]].price
 
-    for moves in range(MAX_MOVES):
-        if budget < 0 or broken_literal(grid, rules, work.root, work.root, point) != -1:
-            return STUCK
+    if budget < 0 or broken_literal(grid, rules, work.root, work.root, point) != -1:
+        return STUCK
+    reached = span.first_sum == span.stop_sum
+    for moves in range(0 if reached else MAX_MOVES):
         survey(grid, tableau, sums, work, span)
-        lacking, _ = shortfall(sums, work, span, np.int64(-1), 1.0)
-        if lacking == 0:
-            return REACHED
+        lacking = shortfall(sums, work, span, np.int64(-1), 1.0)[0]
+        reached = lacking == 0
+        if reached and not thrifty:
+            break
         _keep_clauses(grid, rules, work)
-        chance, _ = shortfall(sums, work, span, np.int64(-1), -1.0)
-        worst = span.first_sum
-        for number in range(span.first_sum, span.stop_sum):
-            if work.margin[number] + 2 * sums[number].band < work.margin[worst] + 2 * sums[worst].band:
-                worst = number
-        helps = work.effect[worst - span.first_sum]
-        best, best_extra, best_rank = -1, 0.0, (0.0, 0.0, 0.0)
-        for variable in range(len(point)):
-            if not work.movable[variable]:
-                continue
-            own, allowed = grid.variables[variable], work.common[variable]
-            paid = slots[own.first + point[variable]].price
-            for low, stop in (
-                (np.int64(allowed.low), allowed.high + 1),
-                (np.int64(own.n_interval), own.size + 0),
-            ):
-                for flat in range(own.first + low, own.first + stop):
-                    if helps[flat] <= 0:
-                        continue
-                    extra = slots[flat].price - paid
-                    if (
-                        extra > budget
-                        or extra == np.inf
-                        or not has_slot(allowed, flat - own.first, own.n_interval)
-                    ):
-                        continue
-                    left, least = shortfall(sums, work, span, flat, 1.0)
-                    if single and chance > 0:
-                        chance = shortfall(sums, work, span, flat, -1.0)[0]
-                    # A move that suffices, the cheapest first; else the most gain for its price.
-                    rank = (
-                        (1.0, -extra, least)
-                        if left == 0
-                        else (0.0, (lacking - left) / max(extra, 1e-100), 0.0)
-                    )
-                    if rank > best_rank and left < lacking * (1 - 1e-9):
-                        best, best_extra, best_rank = flat, extra, rank
-        if best >= 0:
-            point[grid.owner[best]], budget = (
-                best - grid.variables[grid.owner[best]].first,
-                budget - best_extra,
-            )
-            if best_rank[0] and broken_literal(grid, rules, work.root, work.root, point) == -1:
-                return REACHED
-        if single and chance > 0 and not moves and not repaired:
+        flat, extra, chance = _best_move(grid, sums, work, span, budget, lacking)
+        if single and not (chance or moves or repaired):
             return NO_SINGLE_MOVE
-        if best < 0:
-            return STUCK
-    return STUCK
+        if flat < 0:
+            break
+        variable = grid.owner[flat]
+        before, point[variable] = point[variable], flat - grid.variables[variable].first
+        if broken_literal(grid, rules, work.root, work.root, point) != -1:
+            point[variable] = before
+            break
+        budget, reached = budget - extra, shortfall(sums, work, span, flat, 1.0)[0] == 0
+        if reached and not thrifty:
+            break
+    return REACHED if reached else STUCK

@@ -55,7 +55,9 @@ COST_TOLERANCE = 1e-12  # relative; sums of the same costs in another order diff
 
 
 @step
-def _climb_from(engine: Engine, tableau: Tableau, span: Span, frame: int, budget: float, priced: bool) -> int:
+def _climb_from(
+    engine: Engine, tableau: Tableau, span: Span, frame: int, budget: float, priced: bool, thrifty: bool
+) -> int:
     """Start a local search at the frame's point that is nearest to the preferred one."""
     grid, work, domains, n_movable = engine.grid, engine.work, engine.stack.domains[frame], 0
     if tableau.shift:  # it needs exact masks
@@ -71,12 +73,21 @@ def _climb_from(engine: Engine, tableau: Tableau, span: Span, frame: int, budget
         )
         n_movable += work.movable[variable]
         single = single and work.pinned[variable] == work.movable[variable]
-    return climb(grid, tableau, engine.sums, engine.rules, work, span, budget, single or n_movable == 1)
+    return climb(
+        grid, tableau, engine.sums, engine.rules, work, span, budget, single or n_movable == 1, thrifty
+    )
 
 
 @step
 def _visit(
-    engine: Engine, tableau: Tableau, span: Span, frame: int, budget: float, priced: bool, age: int
+    engine: Engine,
+    tableau: Tableau,
+    span: Span,
+    frame: int,
+    budget: float,
+    priced: bool,
+    thrifty: bool,
+    age: int,
 ) -> tuple[int, int]:
     """Work on the top frame, the goal's node number ``age``. Return the new top, and what became of its point."""
     grid, sums, rules = engine.grid, engine.sums, engine.rules
@@ -84,7 +95,7 @@ def _visit(
     if age % CLIMB_EVERY == 0:
         if age == 0 and not bound_sums(tableau, sums, stack, work, span, frame):
             return frame - 1, REJECTED
-        climbed = _climb_from(engine, tableau, span, frame, budget, priced)
+        climbed = _climb_from(engine, tableau, span, frame, budget, priced, thrifty)
         if climbed == REACHED:
             return frame, ANSWER
         if climbed == NO_SINGLE_MOVE and age == 0:
@@ -162,7 +173,9 @@ def search(
                 or frame + SPARE_FRAMES > len(engine.stack.n_open)
             ):
                 return UNKNOWN
-            frame, outcome = _visit(engine, tableau, span, frame, budget * (1 + COST_TOLERANCE), priced, age)
+            frame, outcome = _visit(
+                engine, tableau, span, frame, budget * (1 + COST_TOLERANCE), priced, step > 0, age
+            )
             age, doubted = age + 1, doubted or outcome == DOUBTFUL
             if outcome == ANSWER:
                 answer, cost, work.lucky[0], work.lucky[1] = FOUND, 0.0, goal, start

@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from functools import cached_property
 from threading import Lock
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -31,22 +32,28 @@ class EnsembleSolver:
     def __init__(self, space: Space) -> None:
         self.space = space
         self._tableaux: OrderedDict[Hashable, Tableau] = OrderedDict()
+        self._prepared: WeakKeyDictionary[Problem, tuple] = WeakKeyDictionary()
         self._bytes, self._lock = 0, Lock()
 
     def __reduce__(self) -> tuple:
         return type(self), (self.space,)
 
     def oracle(self, problem: Problem, clock: Clock) -> EnsembleOracle:
-        added = (*problem.copied, *[-1] * problem.n_auxiliary)
-        grid = self._grid.with_copies(added) if added else self._grid
-        question = upright(problem.question, self.space.model)
+        if (prepared := self._prepared.get(problem)) is None:
+            prepared = self._prepared[problem] = self._prepare(problem)
+        grid, question, rules, sums = prepared
         tableau = self._tableau(problem, question, grid)
-        plain = not added and not problem.extra and problem.keep_rules
-        rules = self._rules if plain else _rules_of(problem, grid)
-        sums = describe_sums(question, self.space.model, self._scales)
         stack, work = allocate(grid, tableau, self._sides.dtype)
         digest = blank_digest(tableau, len(work.reach))
         return EnsembleOracle(Engine(grid, tableau, digest, sums, rules, stack, work, clock))
+
+    def _prepare(self, problem: Problem) -> tuple[Grid, Question, Rules, np.ndarray]:
+        added = (*problem.copied, *[-1] * problem.n_auxiliary)
+        grid = self._grid.with_copies(added) if added else self._grid
+        question = upright(problem.question, self.space.model)
+        own_clauses = problem.extra or (self.space.clauses.size and (added or not problem.keep_rules))
+        rules = _rules_of(problem, grid) if own_clauses else self._rules
+        return grid, question, rules, describe_sums(question, self.space.model, self._scales)
 
     def _tableau(self, problem: Problem, question: Question, grid: Grid) -> Tableau:
         shape = tuple(tuple(map(_shape, goal)) for goal in question)

@@ -57,7 +57,7 @@ def make_tableau(forest: Forest, grid: Grid, question: Question, box: np.ndarray
             f"This query would search more than the limit of {MAX_LEAVES:,} leaves. Fit fewer or shallower trees."
         )
     leaves, regions = found
-    leaves = leaves[np.lexsort((-leaves["value"], leaves["table"]))]
+    leaves = leaves.take(np.lexsort((-leaves["value"], leaves["table"])))
     counts = np.bincount(leaves["table"], minlength=len(terms))
     words = np.r_[0, np.cumsum(-(-counts // 64))]
 
