@@ -72,7 +72,7 @@ X_train, X_test, y_train, y_test = train_test_split(X, 1 - benign, random_state=
 tumour = X_test[y_test == 1].iloc[0]
 print(f"Row {tumour.name} is a malignant tumour. The label 1 means malignant, and 0 benign.")
 
-forest = RandomForestClassifier(9, max_depth=3, random_state=0).fit(X_train, y_train)
+forest = RandomForestClassifier(5, max_depth=3, random_state=0).fit(X_train, y_train)
 explain("A random forest", forest)
 explain("XGBoost", XGBClassifier(n_estimators=15, max_depth=2, n_jobs=1).fit(X_train, y_train))
 
