@@ -330,7 +330,8 @@ class TheoryValidator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 raise InputError(message)
             warnings.warn(message, stacklevel=3)
         if isinstance(X, pd.DataFrame):  # set_output names the columns of what it gets in place
-            return X.copy(deep=False)
+            unexpected = not hasattr(self, "feature_names_in_") and X.columns.inferred_type == "string"
+            return X.set_axis(self.get_feature_names_out(), axis=1) if unexpected else X.copy(deep=False)
         return X.clone() if comes_from(X, "polars") else X
 
     def __enforced_theory__(self) -> Theory | None:
