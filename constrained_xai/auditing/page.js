@@ -67,7 +67,7 @@ function principalPart(row) {
   });
   const [status, words] = {
     yes: ["proved", "These suffice: every possible row with the same values in them gets this decision."],
-    no: ["refuted", "These alone do not suffice: with the same values in them, other values can change the decision."],
+    no: ["refuted", "That these suffice is false: with the same values in them, the others can still change the decision."],
     undecided: ["undecided", "Time ran out before it was known whether these suffice."],
   }[row.suffices];
   return [
@@ -105,7 +105,7 @@ function changePart(row) {
   return [
     make("h2", "What would change it"),
     make("p", mark(status), words),
-    lines.length ? table(["Feature", "Change", "Or any value with"], lines) : "",
+    lines.length ? table(["Feature", "Change", "Range that works"], lines) : "",
     row.flips.length ? table(["A change in a protected feature would too", "Decision"], row.flips) : "",
   ];
 }

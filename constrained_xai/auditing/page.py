@@ -33,7 +33,8 @@ class Contents:
 
     @classmethod
     def of(cls, case: Case, claims: Json) -> Contents:
-        findings, omissions = [], []
+        findings: list[Finding] = []
+        omissions: list[Any] = []
         sections: dict[Section, list[Any]] = {section: [] for section in Section}
         for check in CHECKS:
             for block in check.present(case, claims):

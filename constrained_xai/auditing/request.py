@@ -116,7 +116,9 @@ def monotone_inputs(case: Case, monotone: Any) -> Json:
         direction, within = (
             wish if isinstance(wish, tuple | list) and len(wish) == 2 else (wish, (None, None))
         )
-        if direction not in ("increasing", "decreasing") or np.shape(within) != (2,):
+        if direction not in ("increasing", "decreasing") or not (
+            isinstance(within, tuple | list) and len(within) == 2
+        ):
             raise InputError(
                 f"monotone[{name!r}] is 'increasing' or 'decreasing', alone or with a range, such as "
                 f"('increasing', (62, None)); got {wish!r}."
@@ -247,7 +249,8 @@ def _column(given: Any, table: Table, name: str) -> np.ndarray:
 
 def _outcomes(setting: Setting, y: np.ndarray) -> Sequence[int | None]:
     """Return each outcome's position among the classes, or None where it is missing."""
-    classes, outcomes = np.asarray(setting.head.classes).tolist(), []
+    classes = np.asarray(setting.head.classes).tolist()
+    outcomes: list[int | None] = []
     for value in y.tolist():
         if pd.isna(value):
             outcomes.append(None)

@@ -55,7 +55,8 @@ def _lines(path: str, separator: str, options: Namespace) -> Iterator[Line]:
                     yield reader.line_num, own
     except UnicodeError:
         raise InputError(
-            f"{path!r} is not text in the encoding {options.encoding.removesuffix('-sig')}. Save it as CSV in UTF-8, or "
+            f"{path!r} is not text in the encoding {options.encoding.removesuffix('-sig')}. Save it "
+            "as CSV in UTF-8, or "
             "name its encoding, such as --encoding cp1252 or --encoding utf-16."
         ) from None
     except LookupError:

@@ -58,6 +58,7 @@ def load_exports(options: Namespace) -> dict[str, Source]:
 def _from_skops(skops: Any, path: Path, trusted: list[str]) -> Any:
     if unknown := sorted(set(skops.get_untrusted_types(file=path)) - set(trusted)):
         raise InputError(
-            f"{str(path)!r} holds types that are not trusted by default. If you trust them, pass --trust {' '.join(unknown)}"
+            f"{str(path)!r} holds types that are not trusted by default. If you trust them, pass "
+            f"--trust {' '.join(unknown)}"
         )
     return skops.load(path, trusted=trusted)

@@ -97,7 +97,7 @@ class Rows:
             return re.sub(r"\W", "_", str(name)) if source.respells else str(name).strip()
 
         given, wanted = {spell(name): name for name in self.frame}, list(source.columns or ())
-        names = [name if name in self.frame else given.get(spell(name), "") for name in wanted]
+        names = [str(name) if name in self.frame else given.get(spell(name), "") for name in wanted]
         if missing := [name for name, own in zip(wanted, names, strict=True) if not own]:
             hint = suggestion(missing[0], set(self.frame) - set(names)).replace(
                 "Did you mean", "Is it meant by"

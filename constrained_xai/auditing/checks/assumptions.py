@@ -44,7 +44,7 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
         yield Finding("assumptions", Mark.SAMPLED, STATEMENT, f"None of {n_rows:,} breaks the theory.")
         return
     broken = out_of(len(case.invalid), n_rows)
-    yield Finding("assumptions", Mark.REFUTED, STATEMENT, f"No proof covers {broken}.")
+    yield Finding("assumptions", Mark.REFUTED, STATEMENT, f"False for {broken}, which no proof covers.")
     yield Omission(f"No proof covers the rows that break the theory or that the model refuses: {broken}.")
     yield Heading("Rows outside the theory")
     counts = Counter(

@@ -84,7 +84,7 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
                     if part == "scores"
                     else ["refuses it" if x is None else shown(x) for x in (ours, theirs)]
                 )
-                detail = "On one row the model gives {} and the export {}.".format(*texts)
+                detail = "False: on one row the model gives {} and the export {}.".format(*texts)
                 yield witness_grid(
                     case, own, f"Witness: {part}", [("The model", [texts[0]]), ("The export", [texts[1]])]
                 )

@@ -5,27 +5,29 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from constrained_xai.auditing.case import Case
 from constrained_xai.auditing.check import Check, Section
+from constrained_xai.auditing.claims.verdicts import outputs_of
 from constrained_xai.auditing.findings import Finding, Mark
 from constrained_xai.auditing.ledger import Ledger
 from constrained_xai.auditing.values import Json
 from constrained_xai.errors import MisreadError
-from constrained_xai.model.fidelity import PROBE_ROWS, check_reading
+from constrained_xai.model.fidelity import PROBE_ROWS
 from constrained_xai.theory.wording import counted
+
+ROUNDING = 2e-5  # relative: what a link in float32 can add
 
 
 def gather(case: Case) -> Json:
     table, source = case.take(case.accepted), case.deployment.source
-    check_reading(
-        source,
-        source.read(table.layout) if case.deployment.threshold is not None else case.setting.space.model,
-        table,
-    )
+    ours, theirs = case.setting.head.outputs(case.scores[case.accepted]), outputs_of(case, table)
+    close = np.allclose(ours, theirs, rtol=ROUNDING, atol=ROUNDING * np.abs(theirs).max())
     decisions = case.decide(table)
-    if (decisions != case.decisions[case.accepted]).any():
+    if not close or (decisions != case.decisions[case.accepted]).any():
         raise MisreadError(
-            f"{source.name} decides some rows otherwise than we read. Report this with the versions."
+            f"{source.name} predicts some rows otherwise than we read. Report this with the versions."
         )
     return {"decisions": decisions.tolist()}
 

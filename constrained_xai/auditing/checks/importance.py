@@ -19,7 +19,7 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
     n_rows, scored = len(case.explained), claims["responsibility"]
     shap = np.abs([own["shap"] for own in claims["principal"]]).mean(axis=0).tolist()
     counts = Counter(own["feature"] for reason in claims["reasons"] for own in reason["conditions"])
-    columns = {"Mean |SHAP|": [Bar(value, f"{value:.3g}", max(shap)) for value in shap]}
+    columns = {"Mean |SHAP|": [Bar(value, f"{value:#.3g}".rstrip("."), max(shap)) for value in shap]}
     if scored:
         low, high = (np.mean([own[end] for own in scored], axis=0).tolist() for end in ("values", "upper"))
         texts = [" to ".join(dict.fromkeys([f"{a:.2f}", f"{b:.2f}"])) for a, b in zip(low, high, strict=True)]
@@ -30,7 +30,8 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
     lines = sorted(zip(case.labels, *columns.values(), strict=True), key=lambda line: -line[1].value)
     note = (
         f"SHAP: how far a feature moves the raw score, against {case.inputs['reference']['name']}. "
-        "Responsibility: 1 where changing it alone changes the decision, 1/2 where one other must change first, and so on. "
+        "Responsibility: 1 where changing it alone changes the decision, 1/2 where one other "
+        "must change first, and so on. "
         "Proved reason: how often it is among conditions that force the decision; a row can have other reasons too. "
         f"Responsibility is over {counted(len(scored), 'row')}, the others over {n_rows:,}."
     )

@@ -17,7 +17,8 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
         "Whether the theory is true of the world, the outcomes are right, or the audited rows are like those to come."
     )
     yield Omission(
-        "Causes in the world. A reason or a plan says how the model responds, not what a change would bring about in life."
+        "Causes in the world. A reason or a plan says how the model responds, not what a change "
+        "would bring about in life."
     )
     yield Omission(
         "Anything that happens before the model's columns or after its decision, such as manual overrides."
@@ -30,7 +31,7 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
     )
     yield Code("constrained-xai verify FOLDER MODEL_FILE")
     yield Code("constrained_xai.verify(folder, model).ok  # in Python")
-    yield "This page and evidence.json hold the audited rows. Hand on a single row's page where the rest must not go."
+    yield "This page and evidence.json hold the audited rows. Where one person is to be told, print that row's page."
 
 
 CHECK = Check("limits", Section.LIMITS, present)

@@ -60,13 +60,15 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
         return
     if len(ordered) > SURVEYED:
         yield Omission(
-            f"Monotonicity was surveyed for the most used {out_of(SURVEYED, len(ordered), 'ordered feature')}; name others in monotone."
+            "Monotonicity was surveyed for the most used "
+            f"{out_of(SURVEYED, len(ordered), 'ordered feature')}; name others in monotone."
         )
     for claim in verdicts[:n_expected]:
         statement = _statement(case, claim)
         statement, label = f"{statement[0].upper()}{statement[1:]}.", _member(case, claim).own.label
-        yield Finding(f"monotone:{label}", _mark(claim), statement, _detail(case, claim))
-        yield Grid([], [[_mark(claim), f"{statement} {_detail(case, claim)}"]])
+        detail = "False: " * bool(claim["witness"]) + _detail(case, claim)
+        yield Finding(f"monotone:{label}", _mark(claim), statement, detail)
+        yield Grid([], [[_mark(claim), f"{statement} {detail}"]])
         if claim["witness"]:
             texts = told_apart(*map(decode, claim["predictions"]))
             yield witness_grid(case, claim, f"Witness: {label}", [("The model's output", texts)])
@@ -77,7 +79,10 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
         [_member(case, up).own.label, _mark(up), _detail(case, up), _mark(down), _detail(case, down)]
         for up, down in pairs
     ]
-    note = f"About {_score(case)}, as the feature grows and all else stays, over all possible rows. Each example is a pair of rows in the evidence."
+    note = (
+        f"About {_score(case)}, as the feature grows and all else stays, over all possible rows. "
+        "Each example is a pair of rows in the evidence."
+    )
     yield Grid(
         ["Feature", "Never falls", "Example of a fall", "Never rises", "Example of a rise"],
         lines,
@@ -87,10 +92,9 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
     steady = [line[0] for line in lines if Mark.PROVED in line[1::2]]
     mixed = [line[0] for line in lines if line[1] == line[3] == Mark.REFUTED]
     n_open = len(lines) - len(steady) - len(mixed)
-    detail = f"It both rises and falls with {some(mixed, 4)}." * bool(mixed) + f" {n_open} left open." * bool(
-        n_open
-    )
-    statement = f"The score moves one way only with {out_of(len(steady), len(lines), 'ordered feature')}."
+    detail = f"Both ways: {some(mixed, 4)}." * bool(mixed) + f" {n_open} left open." * bool(n_open)
+    count, verb = (len(mixed), "both rises and falls") if mixed else (len(steady), "moves one way only")
+    statement = f"The score {verb} with {out_of(count, len(lines), 'ordered feature')}."
     yield Finding("monotone", Mark.UNDECIDED if n_open else Mark.PROVED, statement, detail.strip())
 
 
@@ -164,7 +168,8 @@ def _statement(case: Case, claim: Json) -> str:
     low, high = decode(claim["within"])
     ends = [f"{word} {shown(end)}" for word, end in (("at least", low), ("at most", high)) if end is not None]
     within = f" to {' and '.join(ends)}" * bool(ends)
-    return f"{_score(case)} never {'falls' if claim['increasing'] else 'rises'} as {_member(case, claim).own.label} grows{within}"
+    verb, label = "falls" if claim["increasing"] else "rises", _member(case, claim).own.label
+    return f"{_score(case)} never {verb} as {label} grows{within}"
 
 
 def _detail(case: Case, claim: Json) -> str:
@@ -175,7 +180,7 @@ def _detail(case: Case, claim: Json) -> str:
             else "Time ran out." * (claim["holds"] is None)
         )
     values = map(shown, _member(case, claim).own.values(witness_of(case, claim)).tolist())
-    return "{} → {} takes {} to {}.".format(*values, *told_apart(*map(decode, claim["predictions"])))
+    return "{} → {} moves it from {} to {}.".format(*values, *told_apart(*map(decode, claim["predictions"])))
 
 
 CHECK = Check("monotone", Section.BEHAVIOUR, present, gather, recheck)

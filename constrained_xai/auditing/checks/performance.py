@@ -31,6 +31,8 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
         [*names, len(members), *own.values()] for (*names, members), own in zip(groups, rates, strict=True)
     ]
     note = "A dot is a share of rows, on a scale from 0 to 100%, and its line is the 95% confidence interval."
+    if any(len(members) < SMALLEST_GROUP for *_, members in groups[1:]):
+        note += f" The findings leave out groups of fewer than {SMALLEST_GROUP} rows."
     if given is not None and case.positive is not None:
         note += f" Positive means {case.words[case.positive]}."
     yield Grid(["Attribute", "Group", "Rows", *rates[0]], lines, "performance", note, most=40)
@@ -95,8 +97,8 @@ def _gaps(case: Case) -> Iterator[Finding]:
         yield Finding(
             "performance:groups",
             Mark.SAMPLED,
-            f"The share decided {case.words[case.positive or 0]} differs by up to {100 * gap:.0f} points between groups.",
-            f"By {name}: {low[2]} for {low[1]}, {high[2]} for {high[1]} (groups of {SMALLEST_GROUP} or more).",
+            f"Groups differ by up to {100 * gap:.0f} points in being decided {case.words[case.positive or 0]}.",
+            f"By {name}: {low[2]} for {low[1]}, {high[2]} for {high[1]}.",
         )
 
 

@@ -97,7 +97,7 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
         lines,
         "principal-reasons",
     )
-    n_short, n_open = (sum(line[column] for line in lines) for column in (3, 4))
+    n_short, n_open = (sum(own["suffices"] is answer for own in rows) for answer in (False, None))
     if n_open:
         yield Omission(
             f"In {out_of(n_open, len(rows))} time ran out before it was known whether the principal reasons suffice."
@@ -106,7 +106,7 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
         "principal",
         Mark.SAMPLED,
         f"SHAP's top {MOST} features do not suffice for {out_of(n_short, len(rows), 'decision')}.",
-        "In each, a row with the same values in them is decided otherwise." * bool(n_short),
+        "With those held fixed, the decision can still change." * bool(n_short),
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -126,9 +127,9 @@ def _finding(case: Case, attribute: Attribute, claim: Json, partners: Sequence[i
     )
     if mark == Mark.REFUTED:
         detail = (
-            f"It does for {out_of(n_flipped, len(rows))}."
+            f"False: it does for {out_of(n_flipped, len(rows))}."
             if n_flipped
-            else f"It does for a possible row, though for none of {len(rows):,} here."
+            else f"False: it does for a possible row, though for none of {len(rows):,} here."
         )
         detail += f" {n_open:,} left open." * bool(n_open)
     elif claim["vacuous"]:
@@ -143,7 +144,8 @@ def _finding(case: Case, attribute: Attribute, claim: Json, partners: Sequence[i
 
 def _by_group(case: Case, attribute: Attribute, claims: Json, name: str) -> Grid:
     """Count the flips by the row's own group and its own decision."""
-    rows, lines = [claim["row"] for claim in claims], []
+    rows = [claim["row"] for claim in claims]
+    lines: list[list[Any]] = []
     moves = sorted({(int(case.decisions[own["row"]]), own["becomes"]) for own in claims if "becomes" in own})
     if len(case.classes) == 2:
         moves = [(0, 1), (1, 0)]
@@ -154,6 +156,8 @@ def _by_group(case: Case, attribute: Attribute, claims: Json, name: str) -> Grid
             [label, len(places), *counts, Bar(len(own) / len(places), percent(len(own), len(places)))]
         )
     ways = [f"From {case.words[old]} to {case.words[new]}" for old, new in moves if len(moves) <= 6]
+    largest = max(line[-1].value for line in lines)
+    lines = [[*line[:-1], replace(line[-1], scale=largest)] for line in lines]
     return Grid([attribute.name, "Rows", *ways, "Share affected"], lines, name)
 
 

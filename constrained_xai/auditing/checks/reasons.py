@@ -90,10 +90,14 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
     yield Grid(
         ["Decision", "Reason", "Rows", "Of rows so decided", "With those above"], lines, "commonest-reasons"
     )
-    detail = f"The median reason has {np.median([len(own['conditions']) for own in reasons]):g} of {counted(len(case.labels), 'feature')}."
+    detail = (
+        f"The median reason has {np.median([len(own['conditions']) for own in reasons]):g} of "
+        f"{counted(len(case.labels), 'feature')}."
+    )
     if n_partial := sum(own["status"] != "proved" for own in reasons):
         yield Omission(
-            f"In {out_of(n_partial, len(reasons))} time ran out: the reason forces the decision, but may hold more than it needs."
+            f"In {out_of(n_partial, len(reasons))} time ran out: the reason forces the decision, but "
+            "may hold more than it needs."
         )
     yield Finding(
         "reasons",

@@ -46,14 +46,19 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
     if not plans:
         yield f"Every explained row is decided {wanted}, so none needs recourse."
         return
-    yield f"For each of {counted(len(plans), 'row')} not decided {wanted}: the cheapest allowed changes that would be."
+    yield (
+        f"For each of {counted(len(plans), 'row')} not decided {wanted}: the cheapest allowed "
+        "changes that turn the decision."
+    )
     yield Grid([], list(_terms(actions)))
     rows = [plan["row"] for plan in plans]
     groups = [("All rows", "", np.arange(len(rows)))]
     groups += [
         (own.name, label, places) for own in case.protected for label, places in own.groups.among(rows)
     ]
-    lines = [[name, label, *_summary([plans[at] for at in places])] for name, label, places in groups]
+    lines: list[list[Any]] = [
+        [name, label, *_summary([plans[at] for at in places])] for name, label, places in groups
+    ]
     dearest = max((line[-1] or 0 for line in lines), default=0)
     for line in lines:
         line[-1] = None if line[-1] is None else Bar(line[-1], f"{line[-1]:.3g}", dearest)
@@ -85,12 +90,13 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
         )
     if actions == Actions(actions.immutable, scales=actions.scales):
         yield Omission(
-            "Every feature that may change may do so by any amount, either way. Narrow this with actions, or plans may ask for what nobody can do."
+            "Every feature that may change may do so by any amount, either way. Narrow this with "
+            "actions, or plans may ask for what nobody can do."
         )
-    detail = f"A plan exists for {out_of(n_found, len(plans))}"
-    detail += f"; none does for {n_impossible:,}" * bool(n_impossible) + f"; {n_unknown:,} left open" * bool(
-        n_unknown
-    )
+    detail = f"A plan exists for {out_of(n_found, len(plans))} that lack it"
+    if n_impossible:
+        detail = f"False: no plan exists for {out_of(n_impossible, len(plans))} that lack it"
+    detail += f"; {n_unknown:,} left open" * bool(n_unknown)
     holds = False if n_impossible else None if n_unknown else True
     yield Finding(
         "recourse", mark_of(holds), f"Each explained row can reach {wanted} by allowed changes.", f"{detail}."

@@ -58,10 +58,16 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
     else:
         yield "The theory binds no other feature to a protected one."
     if close:
-        note = f"Sampled: Cramér's V over {len(case.table):,} rows, from 0 (unrelated) to 1 (one gives the other away), with numbers in quartiles."
+        note = (
+            f"Sampled: Cramér's V over {len(case.table):,} rows, from 0 (unrelated) to 1 (one gives "
+            "the other away), with numbers in quartiles."
+        )
         yield Grid(["Attribute", "Feature that the model tests", "Association"], close, "associations", note)
     else:
-        yield f"In the audited rows, no feature that the model tests has an association (Cramér's V) of {WEAKEST} or more with one."
+        yield (
+            "In the audited rows, no feature that the model tests has an association (Cramér's V) of "
+            f"{WEAKEST} or more with one."
+        )
     yield Omission(
         "Several features together can stand in for a protected attribute. Only rules, ties and pairs were looked at."
     )
