@@ -35,6 +35,7 @@ class Joint(NamedTuple):
 
     first: Comparison
     second: Comparison
+    strict: bool = False  # the second is the first negated, for the other row: some tree must favour it
 
 
 Goal = tuple[Comparison | Joint, ...]
@@ -66,4 +67,4 @@ def breaking(comparisons: tuple[Comparison, ...]) -> Question:
 def parting(comparisons: tuple[Comparison, ...]) -> Question:
     """Ask for two rows: all the comparisons hold in the first, and one fails in the second."""
     broken = [(kept, kept.negated()._replace(copy=1)) for kept in comparisons]
-    return tuple((*comparisons, lost, Joint(kept, lost)) for kept, lost in broken)
+    return tuple((*comparisons, lost, Joint(kept, lost, strict=True)) for kept, lost in broken)

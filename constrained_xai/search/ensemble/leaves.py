@@ -11,6 +11,7 @@ from constrained_xai.model.trees import Trees
 from constrained_xai.search.ensemble.regions import intersect, meets
 
 NO_TREE = -1
+NO_GAIN = -1  # in place of a node: two leaves of one tree, of which the first is in no way the better
 
 # A tree's part in a sum: its leaves' value in the column ``plus``, less that in ``minus`` (-1 for none).
 TERM = np.dtype([("tree", "i4"), ("plus", "i4"), ("minus", "i4"), ("copy", "i4")], align=True)
@@ -92,6 +93,13 @@ def _worth(trees: Trees, term: np.record, node: int) -> float:
     return plus - trees.value[node, term.minus] if term.minus >= 0 else plus
 
 
+@inline
+def _favours(trees: Trees, term: np.record, one: int, other: int) -> bool:
+    """Is either score of a term better at the one leaf than at the other?"""
+    more = term.plus >= 0 and trees.value[one, term.plus] > trees.value[other, term.plus]
+    return more or (term.minus >= 0 and trees.value[one, term.minus] < trees.value[other, term.minus])
+
+
 @lean_kernel
 def _walk_tables(
     forest: Forest, terms: np.ndarray, walk: _Walk, limit: int, leaves: np.ndarray, regions: np.ndarray
@@ -123,6 +131,8 @@ def _walk_tables(
                         one,
                         table,
                     )
+                    if cancel and (same or not _favours(trees, first, one, other)):
+                        leaf.node = NO_GAIN
                     for position in range(n_narrowed):
                         regions[n_regions + position] = domains[walk.narrowed[position]]
                 n_leaves, n_regions = n_leaves + 1, n_regions + n_narrowed

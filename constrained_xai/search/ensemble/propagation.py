@@ -7,6 +7,7 @@ import numpy as np
 from constrained_xai.jit import step
 from constrained_xai.model.trees import rounded
 from constrained_xai.search.ensemble.domains import commit, next_leaf
+from constrained_xai.search.ensemble.leaves import NO_GAIN
 from constrained_xai.search.ensemble.regions import ONE, Grid, clear_flags, has_slot, intersect, meets, within
 from constrained_xai.search.ensemble.state import CLOSED, NARROWED, STABLE, Rules, Span, Stack, Work
 from constrained_xai.search.ensemble.sums import FAILS, verdict
@@ -93,13 +94,30 @@ def bound_sums(tableau: Tableau, sums: np.ndarray, stack: Stack, work: Work, spa
         own, slack = sums[number], work.slack[number]
         if slack < -own.band:
             return False
+        if slack > own.band:
+            continue
+        if own.exact and replay(tableau, own, work, span, live, number, slack + own.band) == FAILS:
+            return False
         if (
-            own.exact
-            and slack <= own.band
-            and replay(tableau, own, work, span, live, number, slack + own.band) == FAILS
+            own.strict
+            and not own.exact
+            and not _may_gain(tableau, work, span, live, number, slack + own.band)
         ):
             return False
     return True
+
+
+@step
+def _may_gain(tableau: Tableau, work: Work, span: Span, live: np.ndarray, number: int, reach: float) -> bool:
+    """Does any tree of a joint sum part the two rows the right way, within ``reach`` of its best leaf?"""
+    for index in range(span.first_table, span.stop_table):
+        table, leaf = tableau.tables[index], work.picks[index].leaf
+        lowest = tableau.leaves[leaf].value - reach
+        while table.sum == number and leaf >= 0 and tableau.leaves[leaf].value >= lowest:
+            if tableau.leaves[leaf].node != NO_GAIN:
+                return True
+            leaf = next_leaf(live, span, table, leaf)
+    return False
 
 
 @step

@@ -65,7 +65,8 @@ def upright(question: Question, model: Model) -> Question:
 
     return tuple(
         tuple(
-            Joint(turn(own.first), turn(own.second)) if isinstance(own, Joint) else turn(own) for own in goal
+            Joint(turn(own.first), turn(own.second), own.strict) if isinstance(own, Joint) else turn(own)
+            for own in goal
         )
         for goal in question
     )
@@ -92,7 +93,18 @@ def describe_sums(question: Question, model: Model, scales: Scales) -> np.ndarra
 
     def record(own: Comparison | Joint) -> tuple:
         if isinstance(own, Joint):
-            return (*np.add(margin(own.first), margin(own.second)), False, False, False, False, 0, 1, 1, 0, 0)
+            return (
+                *np.add(margin(own.first), margin(own.second)),
+                False,
+                own.strict,
+                False,
+                False,
+                0,
+                1,
+                1,
+                0,
+                0,
+            )
         sides = [(values[own.plus], values[own.minus]) for values in (starts, offsets)]
         return (*margin(own), True, own.strict, own.softmax, float32, own.bound, divisor, abs(scale), *sides)
 

@@ -83,7 +83,7 @@ def make_tableau(forest: Forest, grid: Grid, question: Question, box: np.ndarray
 
 def _terms(trees: Trees, own: Comparison | Joint) -> np.ndarray:
     """Return the rows of terms that make the tables of one sum, in the order of the trees."""
-    singles = [_single_terms(trees, part) for part in (own if isinstance(own, Joint) else (own,))]
+    singles = [_single_terms(trees, part) for part in (own[:2] if isinstance(own, Joint) else (own,))]
     none = (NO_TREE, -1, -1, 0)
     pairs = zip_longest(*singles, *[[]] * (2 - len(singles)), fillvalue=none)
     return np.array([[b, a] if a is none else [a, b] for a, b in pairs], TERM).reshape(-1, 2)

@@ -1,0 +1,98 @@
+"""The ensemble oracle against exhaustion, on the paths that small ordinary models do not take."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder
+from xgboost import XGBClassifier
+
+import constrained_xai as cx
+from constrained_xai.search.clock import Clock
+from constrained_xai.search.ensemble import tableau
+from constrained_xai.search.goals import breaking, wins
+from constrained_xai.search.oracle import FOUND, NONE, find, find_cheap, mark_hits
+
+
+def _model(kind, random):
+    n_levels = 70 if kind == "many levels" else 5
+    size, n_rows = (22, 6000) if kind == "deep" else (9, 600)
+    data = pd.DataFrame(random.integers(-2, size - 2, (n_rows, 3)), columns=["a", "b", "c"])
+    data["d"] = np.array([f"level {number}" for number in range(n_levels)])[
+        random.integers(0, n_levels, n_rows)
+    ]
+    effect = pd.Series(random.normal(size=n_levels), [f"level {number}" for number in range(n_levels)])
+    score = (
+        np.sin(data.a)
+        + (data.b == 0)
+        + data.c / size
+        + effect[data.d].to_numpy()
+        + random.normal(size=n_rows)
+    )
+    y = np.digitize(score, np.quantile(score, [0.3, 0.6] if kind == "three classes" else [0.5]))
+    steps = [(OneHotEncoder(), ["d"])]
+    if kind == "bins":
+        steps.append((KBinsDiscretizer(4, strategy="uniform"), ["a", "b"]))
+    columns = make_column_transformer(
+        *steps, remainder="passthrough", sparse_threshold=float(kind == "sparse")
+    )
+    trees = RandomForestClassifier(8, random_state=0)
+    if kind not in ("deep", "ties"):
+        trees = XGBClassifier(n_estimators=12, max_depth=5, min_child_weight=0, n_jobs=1)
+    return make_pipeline(columns, trees).fit(data, y), data
+
+
+@pytest.mark.parametrize(
+    "kind", ["sparse", "bins", "many levels", "three classes", "ties", "deep", "coarse masks"]
+)
+def test_requests_equal_exhaustion(kind, monkeypatch):
+    random = np.random.default_rng(0)
+    if kind == "coarse masks":
+        monkeypatch.setattr(tableau, "MASK_BYTES", 1500)
+    model, data = _model(kind, random)
+    explainer = cx.Explainer(model, data)
+    setting = explainer._subject.setting(explainer._deployment.layout)
+    space, like = setting.space, explainer._deployment.data
+    points = np.array(list(itertools.product(*map(range, space.sizes))), np.int32)
+    points = points[space.usual[space.offsets[:-1] + points].all(axis=1)]
+    labels = model.predict(space.realise(points, like.take(np.zeros(len(points), int))).native)
+    cells, number_of = space.offsets[:-1] + points, {point.tobytes(): row for row, point in enumerate(points)}
+
+    for trial in range(150):
+        near, label = points[random.integers(len(points))], random.choice(np.unique(labels))
+        targeted = trial % 2
+        question = (wins(setting.head, label),) if targeted else breaking(wins(setting.head, label))
+        oracle = setting.solver.oracle(setting.problem(question), Clock.create())
+        box = space.usual & (random.random(len(space.usual)) < random.choice([0.15, 0.3, 0.9]))
+        box[space.offsets[:-1] + near] = True
+        costs = random.integers(1, 9, len(box)) / 4 if trial % 3 else np.ones(len(box))
+        costs[space.offsets[:-1] + near] = 0
+        meets = labels == label if targeted else labels != label
+        good, found = meets & box[cells].all(axis=1), np.empty_like(near)
+
+        assert find(oracle, box, near, found) == (FOUND if good.any() else NONE)
+        if good.any():
+            least = costs[cells[good]].sum(axis=1).min()
+            assert good[number_of[found.tobytes()]]
+            assert find_cheap(oracle, box, near, found, costs, least - 0.1) == NONE
+            for budget, step in ((least, 0), (np.inf, 0.25)):
+                assert find_cheap(oracle, box, near, found, costs, budget, step) == FOUND
+                assert good[number_of[found.tobytes()]] and costs[space.offsets[:-1] + found].sum() == least
+
+        variable = trial % len(near)
+        hits, line = (
+            np.zeros(space.sizes[variable], bool),
+            np.delete(points == near, variable, axis=1).all(axis=1),
+        )
+        complete = mark_hits(oracle, near, variable, hits)
+        marked = hits[points[line, variable]]
+        assert (marked == meets[line]).all() if complete else not (marked & ~meets[line]).any()
+
+    own = oracle._engine
+    assert (own.tableau.shift > 0) == (kind == "coarse masks")
+    assert (own.work.root.dtype["flags"].shape[0] > 1) == (kind == "many levels")
+    assert (own.digest.masks.size > 0) == (kind == "deep")
