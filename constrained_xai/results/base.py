@@ -7,7 +7,7 @@ from dataclasses import FrozenInstanceError, dataclass
 from functools import cached_property
 from html import escape
 from textwrap import fill
-from typing import Any, Generic, Self, TypeVar, overload
+from typing import Any, ClassVar, Generic, Self, TypeVar, overload
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from constrained_xai.explanations.setting import Setting
 from constrained_xai.explanations.status import Status
 from constrained_xai.model.table import Table
 from constrained_xai.theory.conditions import Condition
+from constrained_xai.theory.wording import in_notebook
 
 PRINTED_ROWS = 10
 
@@ -36,6 +37,8 @@ def joined(conditions: Sequence[Condition]) -> str:
 class Result:
     """An answer about one row. It holds that row and the model, and no other row."""
 
+    _HEADER: ClassVar[tuple[str, ...]]  # of the lines, in a notebook
+    _PLURAL: ClassVar[str]
     _setting: Setting
     _table: Table
     _point: np.ndarray
@@ -93,13 +96,13 @@ class Result:
 
     def _repr_html_(self) -> str:
         if self.status == Status.INVALID:
-            return f"<p>{escape(repr(self))}</p>"
-        cell = '<td style="text-align:left">{}</td>'
-        rows = "".join(
-            f"<tr>{''.join(cell.format(escape(part)) for part in line)}</tr>" for line in self._lines()
-        )
+            return in_notebook(f"<p>{escape(repr(self))}</p>")
+        lines = [
+            [part[1:-1] if part[:1] + part[-1:] == "()" else part for part in line] for line in self._lines()
+        ]
+        table = _html_table(pd.DataFrame(lines, columns=self._HEADER), index=False) if lines else ""
         notes = "".join(f"<div><small>{escape(note)}</small></div>" for note in self._footnotes())
-        return f"<div>[{self.status}] <b>{escape(self._headline())}</b><table>{rows}</table>{notes}</div>"
+        return in_notebook(f"[{self.status}] <b>{escape(self._headline())}</b>{table}{notes}")
 
     def _headline(self) -> str:
         raise NotImplementedError
@@ -213,15 +216,21 @@ class Batch(Sequence[R], Generic[R]):
         return "\n\n".join([self._summary(), *parts, *["..."] * (len(self) > PRINTED_ROWS)])
 
     def _repr_html_(self) -> str:
-        with pd.option_context("display.max_colwidth", None):
-            return f"<p>{escape(self._summary())}</p>{self[:PRINTED_ROWS].to_frame().to_html(escape=True)}"
+        frame = self[:PRINTED_ROWS].to_frame()
+        frame = frame.loc[:, [name not in ("features", "maximal") for name in frame.columns]]
+        more = f"; the first {PRINTED_ROWS} are shown, and .to_frame() has all" * (len(self) > PRINTED_ROWS)
+        return in_notebook(f"<p>{escape(self._summary() + more)}</p>{_html_table(frame, index=True)}")
 
     def _summary(self) -> str:
-        statuses = self.statuses
+        statuses, rows = self.statuses, f"{len(self)} row{'s' * (len(self) != 1)}"
         counts = ", ".join(f"{statuses.count(status)} {status}" for status in Status if status in statuses)
-        return (
-            f"{self._kind.__name__} for {len(self)} row{'s' * (len(self) != 1)}{': ' * bool(counts)}{counts}"
-        )
+        return f"{self._kind._PLURAL} for {rows}{': ' * bool(counts)}{counts}"
+
+
+def _html_table(frame: pd.DataFrame, *, index: bool) -> str:
+    with pd.option_context("display.max_colwidth", None):
+        table = frame.to_html(index=index, justify="left", border=0, float_format="{:.4g}".format)
+    return table.replace("<td>", '<td style="text-align:left">')
 
 
 def _aligned(lines: list[tuple[str, ...]]) -> list[str]:

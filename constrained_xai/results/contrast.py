@@ -39,6 +39,8 @@ class Contrast(Result):
         The number of changes; from ``recourse``, the cost under its actions.
     """
 
+    _HEADER, _PLURAL = ("condition", "change"), "Contrasts"
+
     @cached_property
     def prediction(self) -> Any:
         if self._target is None:
@@ -96,7 +98,8 @@ class Contrast(Result):
     def _headline(self) -> str:
         original = self._decision(self.original)
         if self._target is None:
-            return f"Predicted {original}, and no contrast {'exists' if self.status == Status.IMPOSSIBLE else 'was found'}"
+            verb = "exists" if self.status == Status.IMPOSSIBLE else "was found"
+            return f"Predicted {original}, and no contrast {verb}"
         if not self._changed:
             return f"Predicted {original} already"
         return f"Predicted {self._decision(self.prediction)}, not {original}, if"

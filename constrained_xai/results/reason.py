@@ -32,6 +32,8 @@ class Reason(Result):
         and gets another prediction, which shows that it is needed.
     """
 
+    _HEADER, _PLURAL = ("condition", "this row"), "Reasons"
+
     @property
     def features(self) -> tuple[Hashable, ...]:
         return tuple(dict.fromkeys(self._setting.names[feature] for feature, _ in self._parts))

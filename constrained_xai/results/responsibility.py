@@ -45,6 +45,8 @@ class Responsibility(Result):
         changes. Under ``definition="minimal"``, ``before`` may be a row that the rules forbid.
     """
 
+    _HEADER, _PLURAL = ("feature", "score", "changes the decision"), "Responsibility"
+
     @property
     def feature_names(self) -> tuple[Hashable, ...]:
         return self._setting.names

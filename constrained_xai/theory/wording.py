@@ -29,3 +29,8 @@ def listed(items: Sequence[Any], separator: str = ", ", most: int = MOST_LISTED)
 def counted(count: int, noun: str) -> str:
     """Return "1 rule" or "2 rules"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def in_notebook(html: str) -> str:
+    """Wrap a view so that Jupyter does not read the dollar signs of users' names as a formula."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
