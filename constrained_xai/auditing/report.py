@@ -23,7 +23,7 @@ from constrained_xai.auditing.evidence import EVIDENCE, PAGE, seal, write_folder
 from constrained_xai.auditing.findings import Finding, FindingsError, Mark
 from constrained_xai.auditing.fingerprint import fingerprint
 from constrained_xai.auditing.page import Contents
-from constrained_xai.auditing.values import decode_table
+from constrained_xai.auditing.values import decode_table, encode
 from constrained_xai.errors import IncompleteWarning, InputError, suggestion
 from constrained_xai.explainer import Explainer
 from constrained_xai.explanations.actions import Actions, as_names
@@ -188,7 +188,8 @@ def audit(
         # Verdicts go first, since a wrong option of theirs should not wait for a thousand rows.
         early = sorted(CHECKS, key=lambda check: check.name not in ("monotone", "exports"))
         claims = {check.name: check.gather(case) for check in early if check.gather}
-    contents = Contents.of(case, json.loads(json.dumps(claims)))
+    claims = json.loads(json.dumps(claims, default=encode))  # exactly what a verification will read
+    contents = Contents.of(case, claims)
     evidence = seal(inputs, claims, contents.findings)
     text = json.dumps(evidence, allow_nan=False, separators=(",", ":"))
     return Report(contents.findings, {**contents.files(evidence["sha256"]), EVIDENCE: text})

@@ -13,7 +13,7 @@ from constrained_xai.cli.tables import Rows
 from constrained_xai.errors import InputError
 from constrained_xai.explainer import Explainer
 from constrained_xai.explanations.actions import Actions
-from constrained_xai.model.sources import Source
+from constrained_xai.model.sources import load_source
 
 
 def open_rows(options: Namespace) -> Rows:
@@ -25,12 +25,13 @@ def open_rows(options: Namespace) -> Rows:
 
 
 def make_explainer(
-    source: Source, names: Sequence[str], options: Namespace, aside: Sequence[str | None] = ()
+    model: Any, names: Sequence[str], options: Namespace, aside: Sequence[str | None] = ()
 ) -> Explainer:
     """Return the explainer. ``names`` are those of the rows' columns, for a model that has none."""
-    data = None if options.data is None else Rows(options.data, options).features(source, aside)
+    source = load_source(model)
+    data = None if options.data is None else Rows(options.data, options).features(model, aside)
     return Explainer(
-        source,
+        model,
         data,
         theory=options.theory,
         threshold=options.threshold,

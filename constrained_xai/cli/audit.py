@@ -27,19 +27,19 @@ from constrained_xai.errors import InputError
 
 def run(options: Namespace) -> Outcome:
     check_folder(Path(options.out), options.overwrite)
-    source, rows, aside = (
+    model, rows, aside = (
         load_model(options.model, options),
         open_rows(options),
         [options.label, *options.protected],
     )
     rows.require([options.label], "--label")
-    X = rows.features(source, aside)
-    explainer = make_explainer(source, list(X), options, aside)
+    X = rows.features(model, aside)
+    explainer = make_explainer(model, list(X), options, aside)
     outside = {name: rows.column(name) for name in options.protected if name in rows.frame and name not in X}
     classes = None if explainer._deployment.regressor else classes_of(explainer)
     reference = options.reference
     if reference not in ("all", "favorable", "borderline"):
-        reference = f"the rows of {Path(reference).name}", Rows(reference, options).features(source, aside)
+        reference = f"the rows of {Path(reference).name}", Rows(reference, options).features(model, aside)
     report = audit(
         explainer,
         X,

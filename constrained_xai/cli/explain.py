@@ -21,9 +21,9 @@ from constrained_xai.results.responsibility import Responsibility
 
 
 def run(options: Namespace) -> Outcome:
-    source = load_model(options.model, options)
-    X = _chosen(open_rows(options).features(source), options)
-    explainer, kinds = make_explainer(source, list(X), options), list(dict.fromkeys(options.answers))
+    model = load_model(options.model, options)
+    X = _chosen(open_rows(options).features(model), options)
+    explainer, kinds = make_explainer(model, list(X), options), list(dict.fromkeys(options.answers))
     target, actions = class_named(options.target, explainer, "--target"), make_actions(options)
     if actions is not None and "recourse" not in kinds:
         raise InputError("What may change matters only to recourse. Add --answers recourse.")

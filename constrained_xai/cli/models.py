@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from constrained_xai.errors import InputError, UnsupportedModelError, import_extra
-from constrained_xai.model.sources import Source, load_source
+from constrained_xai.model.sources import load_source
 
 PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
 PICKLE_START = b"\x80"  # of every protocol since Python 2.3
@@ -20,8 +20,8 @@ TREE_TYPES = (
 )
 
 
-def load_model(name: str, options: Namespace) -> Source:
-    """Return the model in a file."""
+def load_model(name: str, options: Namespace) -> Any:
+    """Return the model in a file, as ``Explainer`` takes it."""
     path = Path(name)
     if not path.is_file():
         raise FileNotFoundError(f"There is no model file at {name!r}.")
@@ -44,10 +44,10 @@ def load_model(name: str, options: Namespace) -> Source:
             f"{name!r} cannot be loaded ({type(error).__name__}: {error}). Check that it is whole, and that the "
             "libraries that made it are installed in the same versions."
         ) from error
-    return load_source(model)
+    return model
 
 
-def load_exports(options: Namespace) -> dict[str, Source]:
+def load_exports(options: Namespace) -> dict[str, Any]:
     """Return the exports under their files' names."""
     exports = {Path(name).name: load_model(name, options) for name in options.export}
     if len(exports) < len(options.export):

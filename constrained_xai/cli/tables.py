@@ -16,7 +16,7 @@ from constrained_xai.cli.csv_files import read_csv
 from constrained_xai.errors import InputError, import_extra, suggestion
 from constrained_xai.model.axes import LevelAxis
 from constrained_xai.model.inputs import Reader
-from constrained_xai.model.sources import Source
+from constrained_xai.model.sources import Source, load_source
 from constrained_xai.theory.wording import listed
 
 PARQUET_START = b"PAR1"
@@ -77,11 +77,12 @@ class Rows:
             )
         return texts.map(known).set_axis(self.index)
 
-    def features(self, source: Source | None, aside: Sequence[str | None] = ()) -> pd.DataFrame:
+    def features(self, model: Any, aside: Sequence[str | None] = ()) -> pd.DataFrame:
         """Return the model's columns. Those ``aside`` are no features unless the model needs them."""
         others = {self.options.index, *aside}
-        if source is None:
+        if model is None:
             return pd.DataFrame({name: self.column(name) for name in self.frame if name not in others})
+        source = load_source(model)
         names = self._by_position(source, others) if source.columns is None else self._by_name(source, others)
         axes = source.read(Reader.create(source).default_layout).axes
         frame = pd.DataFrame({name: self.column(name, axis) for name, axis in zip(names, axes, strict=True)})

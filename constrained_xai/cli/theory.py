@@ -23,14 +23,14 @@ def run(options: Namespace) -> Outcome:
         raise InputError("--check infers nothing, so it does not go with --out, --ranges or --rules.")
     if options.out and os.path.lexists(options.out) and not options.overwrite:
         raise FileExistsError(f"{options.out!r} exists already. Choose a new name, or pass --overwrite.")
-    source = None if options.model is None else load_model(options.model, options)
-    X = open_rows(options).features(source)
+    model = None if options.model is None else load_model(options.model, options)
+    X = open_rows(options).features(model)
     if options.check:
         return _check(as_theory(options.check), X)
-    mined = options.ranges or options.rules or source is None
+    mined = options.ranges or options.rules or model is None
     theory = Theory.infer(X, ranges=options.ranges, rules=options.rules) if mined else Theory()
-    if source is not None:
-        theory = Explainer(source, X, theory=theory).theory
+    if model is not None:
+        theory = Explainer(model, X, theory=theory).theory
     if options.out:
         theory.save(options.out)
     document = {"assumptions": [line._asdict() for line in display.lines(theory)]}

@@ -89,7 +89,7 @@ FORGERIES = {
         c["reasons"][c["fidelity"]["decisions"].index(0)],
         c["reasons"][c["fidelity"]["decisions"].index(1)],
     ),
-    "not about the rows": lambda c: c["recourse"].pop(),
+    "not about the rows": lambda c: c["recourse"].reverse(),
     "can change a decision is wrong": lambda c: c["protected"][0].update(holds=False, witness=[], rows=[]),
     "does not show what is claimed": lambda c: c["protected"][0]["witness"][0].update(
         pets=1 - c["protected"][0]["witness"][0]["pets"]
