@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from constrained_xai.auditing.values import digest, encode
-from constrained_xai.errors import UnsupportedModelError
 from constrained_xai.model.axes import NumberAxis
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.fidelity import probe_rows
+from constrained_xai.model.trees import Trees
 
 HASHED_PROBES = 4096  # stand in for the trees of a model that has none
 
@@ -20,9 +20,9 @@ def fingerprint(deployment: Deployment) -> str:
     """Hash the cells of each column, the splits, the leaves, their arithmetic and the decision rule."""
     model = deployment.model(deployment.layout)
     arrays: list[Any] = [*model.splits, *model.arithmetic]
-    try:
+    if isinstance(model.trees, Trees):
         arrays += model.trees
-    except UnsupportedModelError:
+    else:
         arrays.append(deployment.predict(probe_rows(model, deployment.layout, HASHED_PROBES)))
     head = deployment.head(model)
     return digest(

@@ -21,6 +21,7 @@ def open_rows(options: Namespace) -> Rows:
     rows = Rows(options.rows, options)
     rows.require([options.index], "--index")
     rows.require(options.text, "--text")
+    rows.require(options.drop, "--drop")
     return rows
 
 

@@ -47,7 +47,7 @@ def _lines(path: str, separator: str, options: Namespace) -> Iterator[Line]:
     """Yield the lines that are not empty."""
     try:
         with open(path, encoding=options.encoding, newline="") as file:
-            reader = csv.reader(file, delimiter=separator, skipinitialspace=separator != " ")
+            reader = csv.reader(file, delimiter=separator, skipinitialspace=separator != " ", strict=True)
             for fields in reader:
                 if "\0" in "".join(fields):
                     raise UnicodeError
@@ -63,7 +63,7 @@ def _lines(path: str, separator: str, options: Namespace) -> Iterator[Line]:
         raise InputError(f"--encoding {options.encoding} is unknown. Try utf-8, cp1252 or utf-16.") from None
     except csv.Error as error:
         raise InputError(
-            f"Line {reader.line_num} of {path!r} is not CSV: {error}. Look for a quote left open."
+            f"Line {reader.line_num} of {path!r} is not CSV: {error}. Look for a quote left open, or text after one."
         ) from None
 
 

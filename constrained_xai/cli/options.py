@@ -27,7 +27,7 @@ def parser() -> argparse.ArgumentParser:
             help=summary,
             usage=f"%(prog)s {example.partition(' --')[0]} [options]".replace("  ", " "),
             description=f"{summary[0].upper()}{summary[1:]}.",
-            epilog=f"example: constrained-xai {name} {example}\n\n{EXIT_CODES.format(passes) * bool(passes)}",
+            epilog=f"example: constrained-xai {name} {example.strip()}\n\n{EXIT_CODES.format(passes) * bool(passes)}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )

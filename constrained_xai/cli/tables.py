@@ -95,7 +95,7 @@ class Rows:
 
     def _by_name(self, source: Source, others: set[str | None]) -> list[str]:
         def spell(name: Any) -> str:
-            return re.sub(r"\W", "_", str(name)) if source.respells else str(name).strip()
+            return (_bare(name) if source.respells else str(name).strip()).casefold()
 
         given, wanted = {spell(name): name for name in self.frame}, list(source.columns or ())
         names = [str(name) if name in self.frame else given.get(spell(name), "") for name in wanted]
@@ -108,6 +108,15 @@ class Rows:
             raise InputError(
                 f"{self.path!r} lacks the model's columns {listed(missing)}.{hint} Its own are {listed(self.names)}."
             )
+        if len(set(names)) < len(names):
+            raise InputError(f"Spell the header of {self.path!r} as the model does: {listed(wanted)}.")
+        # A column takes the model's own spelling, so that no option can mistake it for one that the model lacks.
+        renamed = {
+            own: str(name)
+            for own, name in zip(names, wanted, strict=True)
+            if not source.respells or _bare(own) != _bare(name)
+        }
+        self.frame, names = self.frame.rename(columns=renamed), [renamed.get(own, own) for own in names]
         if extra := [name for name in self.frame if name not in {*names, *others}]:
             warnings.warn(
                 f"The model does not take these columns of {self.path!r}, which are left out: {listed(extra)}.",
@@ -133,6 +142,11 @@ class Rows:
                 "Name those that it does not take with --drop."
             )
         return names
+
+
+def _bare(name: Any) -> str:
+    """Return a name as the frameworks that respell it keep it."""
+    return re.sub(r"\W", "_", str(name))
 
 
 def _read_parquet(path: str) -> pd.DataFrame:

@@ -298,3 +298,19 @@ def test_bad_rows(world):
         cx.audit(world.explainer, world.X[:0])
     with pytest.raises(cx.InputError, match="No row can be explained"):
         cx.audit(world.explainer, world.X.assign(age=99))
+
+
+def test_a_model_without_trees(tmp_path):
+    majority, X = cx.BinaryNetwork([[[1], [1], [1]]], [[0]]), np.array([[0, 0, 0], [0, 1, 0], [1, 1, 1]])
+    report = cx.audit(cx.Explainer(majority, X), X, protected="x0", favorable=1, **QUICK)
+    assert table(report, "affected-rows").Row.tolist() == [1]
+    verified(report, majority, tmp_path)
+    assert not cx.verify(tmp_path / "verified", cx.BinaryNetwork([[[1], [1], [-1]]], [[0]])).ok
+
+
+def test_a_hurried_audit_claims_nothing_false(tmp_path):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(60, 3))
+    model = RandomForestClassifier(5, random_state=0).fit(X, random.integers(0, 2, 60))
+    options = QUICK | {"time_limit": 1e-9, "row_time_limit": 1e-9}
+    verified(cx.audit(cx.Explainer(model, X), X[:3], protected="x0", favorable=1, **options), model, tmp_path)

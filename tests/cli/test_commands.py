@@ -85,9 +85,10 @@ def test_explain(run):
         "\n" + CSV.replace("\n", "\n,,\n\n"),
         CSV.replace(",", " , "),
         CSV.replace("\n", ",\n"),
+        CSV.replace("pay,home", "PAY,Home"),
         X[["age", "home", "pay"]].to_csv(index=False),
     ],
-    ids=["mark", "crlf", "empty-rows", "spaces", "trailing-comma", "order"],
+    ids=["mark", "crlf", "empty-rows", "spaces", "trailing-comma", "case", "order"],
 )
 def test_csv_as_it_is_saved(run, content):
     expected = run(f"{EXPLAIN} --json")
@@ -123,11 +124,12 @@ def test_csv_that_needs_an_option_names_it(run, content, given, needed):
         ("", "is empty"),
         ("pay,home,age\n", "has no rows"),
         (CSV + "Total\n", "Line 42 of 'rows.csv' has 1 fields"),
-        (CSV.replace("home", "Home"), "lacks the model's columns home"),
+        (CSV.replace("home", "house"), "lacks the model's columns home"),
         (CSV.replace("Zürich", "ZÜRICH"), "is not the model's level 'Zürich'"),
         (CSV.replace("age", "pay"), "names 'pay' twice"),
+        (CSV.replace(",NA,", ',"NA,', 1), "a quote left open"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_rows(run, content, message):
     Path("rows.csv").write_text(content, "utf-8")
@@ -190,6 +192,13 @@ def test_audit_and_verify(run):
     )
     assert not run("verify report other.pkl --allow-pickle --json", 1)["ok"]
     assert "no evidence.json" in run("verify . model.pkl --allow-pickle", 2)
+
+
+def test_a_feature_in_another_case_is_not_taken_for_an_unused_attribute(run):
+    Path("rows.csv").write_text(CSV.replace("age", "AGE"), "utf-8")
+    assert "Did you mean 'age'" in run(
+        "audit model.pkl rows.csv --allow-pickle --out report --protected AGE", 2
+    )
 
 
 def test_theory(run):

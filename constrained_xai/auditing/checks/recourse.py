@@ -93,9 +93,9 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
             "Every feature that may change may do so by any amount, either way. Narrow this with "
             "actions, or plans may ask for what nobody can do."
         )
-    detail = f"A plan exists for {out_of(n_found, len(plans))} that lack it"
+    detail = f"A plan exists for {out_of(n_found, len(plans))} decided otherwise"
     if n_impossible:
-        detail = f"False: no plan exists for {out_of(n_impossible, len(plans))} that lack it"
+        detail = f"False for {out_of(n_impossible, len(plans))} decided otherwise"
     detail += f"; {n_unknown:,} left open" * bool(n_unknown)
     holds = False if n_impossible else None if n_unknown else True
     yield Finding(
