@@ -29,7 +29,7 @@ from benchmarks.workloads import cached
 workload = cached(sys.argv[1], pathlib.Path(sys.argv[2]))
 started = time.perf_counter()
 from benchmarks.tools import ours
-ours.prepare(workload, sys.argv[3], 0)
+ours.method(ours.explainer_for(workload, sys.argv[3]), workload, sys.argv[3])(workload.test[:1])
 print(time.perf_counter() - started)
 """
 IMPORT = (
@@ -65,7 +65,12 @@ def measure(case: Case, workload: Workload, cache: Path) -> Measures:
 def _python(code: str, *arguments: str, **environment: str) -> tuple[float, str]:
     command = [sys.executable, "-c", code, *arguments]
     done = subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, check=True, timeout=PROCESS_LIMIT
+        command,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        check=True,
+        timeout=PROCESS_LIMIT,
     )
     return float(done.stdout), done.stderr
 

@@ -10,6 +10,8 @@ from benchmarks.workloads import ENSEMBLES, HARD, SHAP, TREES, UNTUNED
 PEER_ROWS = 20  # of a logical query; we and the prototypes may get more
 BACKGROUNDS = {"shap-background-100": 100, "shap-background-5000": 5000}
 SMALL, ADULT, PIPELINE = "wdbc-xgb50d4", "adult-xgb100d6", "adult-xgb100d6-pipeline"
+TINY = "wdbc-xgb5d3"
+QUICK_RESP = [name for name in ENSEMBLES if name.startswith(("compas", "thyroid", "german", "adult"))]
 LARGE = ["housing-xgb500d8", "adult-rf100d12", "housing-rf100d0"]
 SHAP_PEERS = "xgboost shap shapiq woodelf"
 
@@ -41,7 +43,7 @@ def shap_cases(workloads: list[str], rows: int, cap: float) -> list[Case]:
 
 SUITES = {
     "reasons": [
-        *cases("reason", TREES + ENSEMBLES, 20, 2.5, "rig veritas pyxai"),
+        *cases("reason", TREES + ENSEMBLES, 100, 2.5, "rig veritas pyxai"),
         *cases("widened widened-full", ENSEMBLES, 20, 3),
     ],
     "contrasts": cases("contrast", ENSEMBLES, 200, 2.5, "rig treecf pyxai"),
@@ -50,8 +52,9 @@ SUITES = {
         *cases("plan-distance", ENSEMBLES, 20, 3, "treecf"),
     ],
     "responsibility": [
-        *cases("responsibility", ENSEMBLES, 20, 5),
-        *cases("reason", ENSEMBLES, 20, 2.5, "rig"),
+        *cases("responsibility", QUICK_RESP, 20, 4),
+        *cases("responsibility", [name for name in ENSEMBLES if name not in QUICK_RESP], 5, 8),
+        *cases("reason", QUICK_RESP, 20, 2.5, "rig"),
     ],
     "trees": [
         *cases("tree-reason tree-least tree-contrasts", TREES, 20, 2, "pyxai"),
@@ -75,10 +78,11 @@ SUITES = {
     ],
     "compilation": cases(
         "compile-widened compile-contrast compile-plan-distance compile-responsibility compile-shap",
-        [SMALL],
+        [TINY],
         1,
         90,
     ),
     "audit": cases("audit", [PIPELINE], 1000, 120),
 }
+BATCHED = ("reasons", "contrasts", "recourse", "trees", "untuned")  # we are timed on batches too
 SOLITARY = ("overheads", "compilation", "audit")  # they need both cores, or time whole processes

@@ -20,12 +20,11 @@ from benchmarks.records import (
     quantile_ratio,
     row_times,
 )
-from benchmarks.suites import ADULT, BACKGROUNDS
+from benchmarks.suites import ADULT, BACKGROUNDS, QUICK_RESP
 
 MET, MISSED, UNDECIDED = "met", "MISSED", "undecided"
 # XReason's median milliseconds for a least reason, from a separate run: it does not install from PyPI.
 XREASON_MS = {"compas-xgb50d4": 326, "wdbc-xgb50d4": 2926, "ionosphere-xgb50d3": 6107, "thyroid-xgb50d3": 50}
-QUICK_RESP = ("compas", "thyroid", "german", "adult")
 AT_MOST = {
     "one row, ms": 1,
     "import, s": 0.3,
@@ -64,18 +63,23 @@ def at_most(target: str, where: str, value: float | None, goal: float) -> Line:
     return Line(f"{target} ≤ {goal:.3g}", where, MET if value <= goal else MISSED, number(value))
 
 
-def fastest(results: Results, ours: Record, tool: str = "") -> tuple[Ratio, Record] | None:
-    """Return the least ratio to the tool, or to any peer whose SHAP values are not other than ours."""
+def fastest(results: Results, ours: Record, tool: str = "", goal: float = 0) -> tuple[Ratio, Record] | None:
+    """Return the least ratio to the tool, or to any peer whose SHAP values are not other than ours.
+
+    A measured ratio below the goal settles it, and so goes before a mere bound.
+    """
     compare = quantile_ratio if ours["query"] == "shap-single" else mean_ratio
     others = [own for own in results.others(ours) if (own["tool"] == tool if tool else own["tool"] != "rig")]
     pairs = [(compare(other, ours), other) for other in others if agreement(other, ours) != "differ"]
-    return min(((ratio, other) for ratio, other in pairs if ratio), key=lambda pair: pair[0], default=None)
+    known = [(ratio, other) for ratio, other in pairs if ratio]
+    misses = [(ratio, other) for ratio, other in known if ratio.value < goal and not ratio.bound]
+    return min(misses or known, key=lambda pair: pair[0], default=None)
 
 
 def _faster(results: Results, suite: str, query: str, goal: float, tool: str = "") -> Iterator[Line]:
     target = f"{query}: speed-up over {tool or 'the fastest peer'}"
     for ours in results.ours(suite, query):
-        if found := fastest(results, ours, tool):
+        if found := fastest(results, ours, tool, goal):
             ratio, other = found
             median = quantile_ratio(other, ours)
             more = (
@@ -83,6 +87,8 @@ def _faster(results: Results, suite: str, query: str, goal: float, tool: str = "
                 + f"; single-row medians {median}" * bool(median)
                 + ")"
             )
+            if other.get("note", "").startswith("easier") or agreement(other, ours) == "one class only":
+                more += " on an easier question"
             yield at_least(target, ours["workload"], ratio.value, goal, ratio.bound, more)
         elif any(tool in ("", other["tool"]) for other in results.others(ours)):
             yield at_least(target, ours["workload"], None, goal)
@@ -94,7 +100,7 @@ def _share(records: Iterable[Record], name: str, goal: float) -> Iterator[Line]:
         done, rows = len(ours.get("figures", ())), ours["rows"]
         least = (figure(ours, name) or 0) * done / rows
         open_still = least + (rows - done) / rows >= goal and done < rows
-        more = f" ({done} of {rows} rows ran)" * (done < rows)
+        more = f" ({figure(ours, name) or 0:.3g} on the {done} of {rows} rows that ran)" * (done < rows)
         yield at_least(
             f"{ours['query']}: share {name}", ours["workload"], round(least, 9), goal, open_still, more
         )
@@ -119,8 +125,9 @@ def reasons(results: Results) -> Iterator[Line]:
     yield from _share(unwidened, "proved", 1)
     widened = results.ours("reasons", "widened")
     for ours in widened:
-        ratio = mean_ratio(results.get("reasons", "reason", ours["workload"], "rig"), ours)
-        yield at_most("widened: time over the rig's unwidened", ours["workload"], _inverse(ratio), 5)
+        if rig := results.get("reasons", "reason", ours["workload"], "rig"):
+            ratio = mean_ratio(rig, ours)
+            yield at_most("widened: time over the rig's unwidened", ours["workload"], _inverse(ratio), 5)
     yield from _share((ours for ours in widened if "xgb" in ours["workload"]), "maximal", 0.9)
 
 
@@ -137,11 +144,12 @@ def recourse(results: Results) -> Iterator[Line]:
 
 def responsibility(results: Results) -> Iterator[Line]:
     for ours in results.ours("responsibility", "responsibility"):
-        if ours["workload"].startswith(QUICK_RESP):
-            ratio = quantile_ratio(results.get("responsibility", "reason", ours["workload"], "rig"), ours)
-            yield at_most(
-                "responsibility: median over the rig's reason", ours["workload"], _inverse(ratio), 50
-            )
+        if ours["workload"] in QUICK_RESP:
+            if rig := results.get("responsibility", "reason", ours["workload"], "rig"):
+                ratio = quantile_ratio(rig, ours)
+                yield at_most(
+                    "responsibility: median over the rig's reason", ours["workload"], _inverse(ratio), 50
+                )
             yield from _share([ours], "proved", 1)
         else:
             yield from _share([ours], "settled", 0.9)
@@ -170,10 +178,10 @@ def least(results: Results) -> Iterator[Line]:
 
 def hard(results: Results) -> Iterator[Line]:
     for ours in results.ours("hard", "reason"):
-        ratio = quantile_ratio(results.get("hard", "reason", ours["workload"], "rig"), ours, 0.95)
-        value, bound, rows = ratio or (None, False, 0)
-        target = "reason: the rig's 95th percentile over ours"
-        yield at_least(target, ours["workload"], value, 2, bound, f" ({rows} rows)")
+        if rig := results.get("hard", "reason", ours["workload"], "rig"):
+            value, bound, rows = quantile_ratio(rig, ours, 0.95) or (None, False, 0)
+            target = "reason: the rig's 95th percentile over ours"
+            yield at_least(target, ours["workload"], value, 2, bound, f" ({rows} rows)")
     for query in ("widened", "contrast"):
         yield from _share(results.ours("hard", query), "proved", 0.99)
 

@@ -9,8 +9,8 @@ from typing import Any
 from benchmarks.tools import Ready
 
 Fields = dict[str, Any]
-PREFIXES = (2, 5, 10, 20, 200)  # our batches, so that one matches the rows that a capped peer finished
-BATCH_SECONDS = 1.0  # past this for all rows, the cost of a call is negligible and batches are not timed
+PREFIXES = (2, 5, 10, 20, 50, 100)  # our batches, so that one matches the rows that a capped peer finished
+BATCH_SECONDS = 0.1  # past this for a row, the cost of a call is negligible and batches are not timed
 GROWTH = 8
 ENOUGH_SECONDS = 0.15  # a call this long gives the rate of a tool that takes rows one by one
 
@@ -39,7 +39,7 @@ def row_by_row(ready: Ready, rows: Any, cap: float, batches: bool) -> Iterator[F
         yield {"figures": figures}
         if sum(seconds) > cap:
             return
-    if batches and sum(seconds) < BATCH_SECONDS + 0.005 * len(rows):
+    if batches and sum(seconds) < BATCH_SECONDS * len(rows):
         sizes = sorted({len(rows), *(size for size in PREFIXES if size < len(rows))})
         yield {"batches": {size: timed(ready.call, rows.iloc[:size])[0] for size in sizes}}
 

@@ -19,13 +19,14 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from benchmarks.suites import PEER_ROWS, SMALL, SOLITARY, Case
+from benchmarks.suites import BATCHED, PEER_ROWS, SOLITARY, TINY, Case
 from benchmarks.timing import Fields, growing_calls, row_by_row
 from benchmarks.tools import PEERS, Unsupported
 from benchmarks.workloads import cached
 
 PEER_SET_UP = 10.0  # seconds, times the scale
 PATIENCE = 120.0  # seconds for all that is not timed, which may include compiling
+BATCHED_CAPS = 3  # our single-row calls replay through the model, and must not crowd out the batch
 OWN_GRACE = 12.0  # past the cap we start no row, but the last one gets the default time limit
 
 
@@ -45,9 +46,9 @@ def steps(job: dict[str, Any], case: Case) -> Iterator[Fields]:
         yield from growing_calls(ready, workload.rows(case.rows), case.cap)
         return
     rows = workload.rows(min(case.rows, PEER_ROWS) if tool in PEERS else case.rows)
-    batches = tool == "ours" and case.query not in ("tree-contrasts", "shap-single")
+    batches = tool == "ours" and job["suite"] in BATCHED and case.query != "tree-contrasts"
     yield {"rows": len(rows)}
-    yield from row_by_row(ready, rows, case.cap, batches)
+    yield from row_by_row(ready, rows, case.cap * (BATCHED_CAPS if batches else 1), batches)
 
 
 def _send_steps(pipe: Any, job: dict[str, Any], case: Case) -> None:
@@ -90,9 +91,11 @@ def warm_up(job: dict[str, Any], cases: list[Case]) -> None:
     tool = import_module(f"benchmarks.tools.{name}")
     queries = ("widened", "contrast", "shap") if job["suite"] in SOLITARY else (case.query for case in cases)
     for query in dict.fromkeys(query.removesuffix("-rules") for query in queries):
-        names = ["wdbc-dt1d0"] if query.startswith("tree") else ["wdbc-xgb5d3"]
-        for small in [SMALL, "wdbc-dt1d0", "diabetes-rf2d0"] if name == "ours" else names:
+        names = ["wdbc-dt1d0" if query.startswith("tree") else TINY]
+        for small in [TINY, "wdbc-dt1d0", "diabetes-rf2d0"] if name == "ours" else names:
             workload = cached(small, Path(job["cache"]))
+            if not getattr(tool, "FORKS_AFTER_USE", True):
+                return
             ready = tool.prepare(workload, query, 1.0)
             many = name == "ours" and query.startswith("shap")
             ready.call(ready.convert(workload.rows(1000 if many else 1)))

@@ -20,9 +20,14 @@ N_RULES = 50
 def prepare(workload: Workload, query: str, cap: float) -> Ready:
     explainer = explainer_for(workload, query)
     call = method(explainer, workload, query)
-    call(workload.train.iloc[:1])  # what is built on first use is set-up too
+    # What is built on first use is set-up too.
     if query.startswith("shap"):
-        return Ready(call, partial(first_values, query=query), first_rows=5000)
+        call(workload.train[:1])
+        # On forests, backgrounds and interactions cost so much a row that all the rows may not fit in the cap.
+        forest_rows = 1000 if query in ("shap", "shap-100k") else 16
+        first_rows = forest_rows if hasattr(workload.model, "estimators_") else 5000
+        return Ready(call, partial(first_values, query=query), first_rows=first_rows)
+    call(workload.train[:1], time_limit=0.2)
     return Ready(call, partial(_figures, workload=workload, query=query))
 
 
@@ -30,7 +35,10 @@ def explainer_for(workload: Workload, query: str, n_jobs: int = 1) -> Any:
     options = {"n_jobs": n_jobs, "progress": False}
     if query.startswith("shap"):
         return cx.Explainer(workload.model, workload.background(BACKGROUNDS.get(query, 0)), **options)
-    theory = cx.Theory(rules=rules_of(workload)) if query.endswith("-rules") else None
+    # The groups that the peers get, and none that we would find ourselves.
+    columns, rules = workload.test.columns, rules_of(workload) if query.endswith("-rules") else []
+    groups = {name: list(columns[own]) for name, own in workload.groups.items() if len(own) > 1}
+    theory = cx.Theory(rules=rules, one_hot=groups, find_one_hot=False)
     return cx.Explainer(
         workload.model, workload.train, theory=theory, threshold=workload.threshold, **options
     )
@@ -52,7 +60,7 @@ def method(explainer: Any, workload: Workload, query: str) -> Any:
         "responsibility": explainer.responsibility,
         "tree-reason": partial(explainer.abductive, level="condition"),
         "tree-least": partial(explainer.abductive, level="condition", minimum=True),
-        "tree-contrasts": lambda row: _exhausted(explainer.all_contrastive(row, level="condition")),
+        "tree-contrasts": partial(_all_contrasts, explainer),
     }[query.removesuffix("-rules")]
 
 
@@ -68,7 +76,8 @@ def rules_of(workload: Workload) -> list[str]:
     return random.Random(0).sample(rules, N_RULES)
 
 
-def _exhausted(contrasts: Any) -> Any:
+def _all_contrasts(explainer: Any, row: Any, **options: Any) -> Any:
+    contrasts = explainer.all_contrastive(row, level="condition", **options)
     len(contrasts)  # the sequence is lazy
     return contrasts
 

@@ -11,6 +11,8 @@ from benchmarks.workloads import Workload
 
 ROW_SHARE = 0.25  # of the cap, so that one hard row does not use it all
 MARGIN = 1e-9
+TRIAL_SECONDS = 0.02
+FORKS_AFTER_USE = False  # its pool of threads does not survive a fork
 
 
 def prepare(workload: Workload, query: str, cap: float) -> Ready:
@@ -36,10 +38,9 @@ def prepare(workload: Workload, query: str, cap: float) -> Ready:
         sign, value = ("<=", boundary - MARGIN) if above else (">=", boundary + MARGIN)
         return first_row(frame), treecf.Target.raw(op=sign, value=value)
 
-    def call(row: tuple[Any, Any], seconds: float = cap * ROW_SHARE) -> Any:
-        return explainer.explain(
-            *row, backend="exact", time_budget_s=seconds, sparsity_weight=float(not by_distance), seed=0
-        )
+    def call(row: tuple[Any, Any], warm_start: bool, seconds: float) -> Any:
+        options = {"backend": "exact", "sparsity_weight": float(not by_distance), "seed": 0}
+        return explainer.explain(*row, warm_start=warm_start, time_budget_s=seconds, **options)
 
     def read(answer: Any) -> dict[str, float]:
         figures = {"proved": answer.proof in ("optimal", "certified")}
@@ -48,7 +49,8 @@ def prepare(workload: Workload, query: str, cap: float) -> Ready:
             figures |= {"cost": answer.distance} if by_distance else {}
         return figures
 
-    call(convert(workload.train[:1]), 0.01)  # what is built on first use is set-up too
-    return Ready(
-        call, read, convert, "counts another level as two changes" * bool(groups and not by_distance)
-    )
+    # Its warm start saves much on hard models, and is most of the time on easy ones.
+    trials = (call(convert(workload.train[row : row + 1]), False, TRIAL_SECONDS) for row in range(5))
+    easy = all(read(answer)["proved"] for answer in trials)
+    note = "counts another level as two changes" * bool(groups and not by_distance)
+    return Ready(lambda row: call(row, not easy, cap * ROW_SHARE), read, convert, note)
