@@ -8,14 +8,21 @@ from time import monotonic
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 
+from constrained_xai import __version__
+
 Kernel = Callable[..., Any]
+Record = Any  # one element of a structured array, whose fields kernels read as attributes
+int64: Any = np.int64  # for casts in kernels, where it is just an int
 
 
 def kernel(function: Kernel, **options: Any) -> Kernel:
     """Compile a function that Python calls."""
+    # This names the cache file. Numba would unpickle another release's before it sees that it is stale.
+    function.__qualname__ += "_" + __version__.replace(".", "_")
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         compiled.enable_caching()

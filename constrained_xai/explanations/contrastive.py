@@ -115,16 +115,18 @@ def describe_change(
         allowed &= within
     scratch = np.empty((2, len(allowed)), bool), np.empty_like(point)
     cost = run(_approach, session.oracle(question), literals, space.n_ordered, allowed, point, *scratch)
-    return Change(Status.PROVED, point, ranges_around(session, row, point, allowed), cost)
+    return Change(Status.PROVED, point, ranges_around(session, row, question, point, allowed), cost)
 
 
-def ranges_around(session: Session, row: Row, point: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+def ranges_around(
+    session: Session, row: Row, question: Question, point: np.ndarray, allowed: np.ndarray
+) -> np.ndarray:
     """Widen the changed features of a point within the allowed cells, keeping its decision."""
     setting, offsets = session.setting, session.setting.space.offsets
     changed, box = (point != row.point)[: len(setting.names)].nonzero()[0], np.zeros(len(allowed), bool)
     _hold(offsets, len(setting.names), point, box)
     widen(
-        session.oracle(breaking(setting.reached(row, point))),
+        session.oracle(breaking(setting.reached(row, question, point))),
         setting,
         changed,
         point,
@@ -203,9 +205,11 @@ def _drop_impossible(
             stopped = False
             for cell in side:
                 if cell >= n_ordered or not stopped:
-                    cells[:] = np.arange(len(cells)) == cell
+                    cells[:] = False
+                    cells[cell] = True
                     if find(oracle, box, point, scratch, FIRST_NODES) == NONE:
                         stopped = True
                     else:
                         reached.append(cell)
-        cells[:] = np.isin(np.arange(len(cells)), reached)
+        cells[:] = False
+        cells[reached] = True

@@ -15,6 +15,7 @@ from constrained_xai.explanations.moves import Moves
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status
 from constrained_xai.model.table import Table
+from constrained_xai.search.goals import Question
 from constrained_xai.search.oracle import Oracle, find_cheap
 from constrained_xai.search.problem import Problem
 
@@ -94,7 +95,7 @@ class Planning:
                 points.append(
                     point if moves.by_distance else self._nearer(oracle, within, row, point, distances)
                 )
-        routes = [self._route(session, row, point, allowed, costs) for point in points]
+        routes = [self._route(session, row, question, point, allowed, costs) for point in points]
         if status == Status.PARTIAL:
             routes[-1] = routes[-1]._replace(status=status)
         return routes, status
@@ -132,7 +133,13 @@ class Planning:
         return nearer
 
     def _route(
-        self, session: Session, row: Row, point: np.ndarray, allowed: np.ndarray, costs: np.ndarray
+        self,
+        session: Session,
+        row: Row,
+        question: Question,
+        point: np.ndarray,
+        allowed: np.ndarray,
+        costs: np.ndarray,
     ) -> Route:
         space, allowed = session.setting.space, allowed.copy()
         for feature in np.flatnonzero((point != row.point) & (row.point < space.n_ordered)).tolist():
@@ -142,5 +149,8 @@ class Planning:
                 allowed[session.setting.cells(feature)][: space.n_ordered[feature]],
             )
             ordered[slice(own) if point[feature] > own else slice(own, None)] = False
-        ranges, cost = ranges_around(session, row, point, allowed), costs[space.offsets[:-1] + point].sum()
+        ranges, cost = (
+            ranges_around(session, row, question, point, allowed),
+            costs[space.offsets[:-1] + point].sum(),
+        )
         return Route(Status.PROVED, point, ranges, float(cost), self.moves.stops(row.point, row.given))

@@ -61,11 +61,12 @@ def answer(
     setting: Setting, table: Table, query: Query, runner: Runner, time_limit: float, label: str
 ) -> Answers:
     """Run a query on every valid row."""
-    points, found = np.empty((len(table), len(setting.space.offsets) - 1), np.int32), [None] * len(table)
+    points = np.empty((len(table), len(setting.space.offsets) - 1), np.int32)
+    found: list[Any] = [None] * len(table)
     for rows, part in table.chunks():
         points[rows], invalid = setting.space.locate(part)
         for row, message in invalid.items():
-            found[rows.start + row] = Invalid(message)  # type: ignore[call-overload]
+            found[rows.start + row] = Invalid(message)
     scores = setting.scores(points)
     valid = np.array([row for row, own in enumerate(found) if own is None], int)
     job = _Job(setting, query, time_limit, np.zeros(1, bool))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -136,14 +136,14 @@ class Setting:
         goal = self._wins[self._position(target)]
         return None if goal == row.stay else (goal,)
 
-    def reached(self, row: Row, point: np.ndarray) -> tuple[Comparison, ...]:
+    def reached(self, row: Row, question: Question, point: np.ndarray) -> tuple[Comparison, ...]:
         """Return what holds while the decision is that of a contrast; under a tolerance, its side of the band."""
-        if self.tolerance is None and len(self._wins) == 2:
-            return self._wins[self._wins[0] == row.stay]
+        if len(question) == 1:
+            return cast(tuple[Comparison, ...], question[0])
         scores = self.scores(point[None])
         if self.tolerance is None:
             return self.stays(scores)[0]
-        return breaking(row.stay)[int(scores[0, self.head.scores[0]] >= row.stay[0].bound)]
+        return (row.stay[int(scores[0, self.head.scores[0]] >= row.stay[0].bound)].negated(),)
 
     def _position(self, label: Any) -> int:
         classes = np.asarray(self.head.classes).tolist()

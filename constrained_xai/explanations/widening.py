@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from constrained_xai.explanations.setting import Setting
-from constrained_xai.jit import lean_kernel, shared
+from constrained_xai.jit import int64, lean_kernel, shared
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, Oracle, find, mark_hits, run
 
 WIDENING_NODES = 2_800  # for all of a row's ranges; a count of nodes, not a time, so that runs agree
@@ -81,7 +81,7 @@ def _extend(
     oracle: Oracle, growth: _Growth, feature: int, direction: int, settled: bool, last_node: int
 ) -> bool:
     """Move one end of a range outward. Return whether a rival or the last cell stopped it."""
-    own, n_ordered = np.int64(growth.point[feature]), growth.n_ordered[feature]
+    own, n_ordered = int64(growth.point[feature]), growth.n_ordered[feature]
     start = growth.offsets[feature] + own
     # Distances from the own cell: up to ``safe`` is in the range, and nothing beyond ``limit`` will be.
     limit = 0 if own >= n_ordered else n_ordered - 1 - own if direction > 0 else own

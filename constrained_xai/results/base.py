@@ -185,7 +185,7 @@ class Batch(Sequence[R], Generic[R]):
         return (self[position] for position in range(len(self)))
 
     @property
-    def index(self) -> pd.Index:  # type: ignore[override]
+    def index(self) -> pd.Index:
         """The index of the rows that were passed."""
         return self._answers.table.index
 

@@ -61,7 +61,9 @@ class Contrast(Result):
             return ()
         if self._found.ranges is None:
             after = Literals.of(self._setting, self._point, "condition")._replace(point=self._target)
-            flipped = sorted(np.flatnonzero(after.broken(self._point)), key=after.sets.variable.__getitem__)
+            flipped = sorted(
+                np.flatnonzero(after.broken(self._point)).tolist(), key=after.sets.variable.__getitem__
+            )
             return tuple(self._condition(after.sets.variable[index], after.mask(index)) for index in flipped)
         box = np.unpackbits(self._found.ranges).view(bool)
         return tuple(self._condition(feature, box[self._setting.cells(feature)]) for feature in self._changed)
@@ -102,6 +104,8 @@ class Contrast(Result):
             return f"Predicted {original}, and no contrast {verb}"
         if not self._changed:
             return f"Predicted {original} already"
+        if self.prediction == self.original:
+            return f"Still predicted {original} if"
         return f"Predicted {self._decision(self.prediction)}, not {original}, if"
 
     def _lines(self) -> list[tuple[str, ...]]:

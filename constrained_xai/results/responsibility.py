@@ -98,7 +98,8 @@ class Responsibility(Result):
         return f"Responsibility for the prediction {self._decision(self.prediction)}"
 
     def _lines(self) -> list[tuple[str, ...]]:
-        values, upper, blocked, lines = self.values, self.upper, self.blocked, []
+        values, upper, blocked = self.values, self.upper, self.blocked
+        lines: list[tuple[str, ...]] = []
         for feature in np.argsort(-values, kind="stable").tolist():
             name, score = self.feature_names[feature], _fraction(values[feature])
             if upper[feature] > values[feature]:

@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 from constrained_xai.jit import inline, seconds_compiling
 
 NO_LIMIT = 1 << 62
-WORK_BETWEEN_LOOKS = 1 << 18  # words and trees visited: about a millisecond
+WORK_BETWEEN_LOOKS = 1 << 16  # words and variables visited: a few milliseconds
 
 _STATE = np.dtype(
     [("deadline", "f8"), ("expired", "?"), ("nodes", "i8"), ("work", "i8"), ("starts", "i8")], align=True

@@ -20,7 +20,7 @@ from constrained_xai.search.oracle import FOUND, NONE, find, find_cheap, mark_hi
 
 def _model(kind, random):
     n_levels = 70 if kind == "many levels" else 5
-    size, n_rows = (22, 6000) if kind == "deep" else (9, 600)
+    size, n_rows = (22, 6000) if "deep" in kind else (9, 600)
     data = pd.DataFrame(random.integers(-2, size - 2, (n_rows, 3)), columns=["a", "b", "c"])
     data["d"] = np.array([f"level {number}" for number in range(n_levels)])[
         random.integers(0, n_levels, n_rows)
@@ -41,18 +41,18 @@ def _model(kind, random):
         *steps, remainder="passthrough", sparse_threshold=float(kind == "sparse")
     )
     trees = RandomForestClassifier(8, random_state=0)
-    if kind not in ("deep", "ties"):
+    if "deep" not in kind and kind != "ties":
         trees = XGBClassifier(n_estimators=12, max_depth=5, min_child_weight=0, n_jobs=1)
     return make_pipeline(columns, trees).fit(data, y), data
 
 
 @pytest.mark.parametrize(
-    "kind", ["sparse", "bins", "many levels", "three classes", "ties", "deep", "coarse masks"]
+    "kind", ["sparse", "bins", "many levels", "three classes", "ties", "deep", "coarse", "deep, coarse"]
 )
 def test_requests_equal_exhaustion(kind, monkeypatch):
     random = np.random.default_rng(0)
-    if kind == "coarse masks":
-        monkeypatch.setattr(tableau, "MASK_BYTES", 1500)
+    if "coarse" in kind:
+        monkeypatch.setattr(tableau, "MASK_BYTES", 40_000 if "deep" in kind else 1500)
     model, data = _model(kind, random)
     explainer = cx.Explainer(model, data)
     setting = explainer._subject.setting(explainer._deployment.layout)
@@ -93,6 +93,6 @@ def test_requests_equal_exhaustion(kind, monkeypatch):
         assert (marked == meets[line]).all() if complete else not (marked & ~meets[line]).any()
 
     own = oracle._engine
-    assert (own.tableau.shift > 0) == (kind == "coarse masks")
+    assert (own.tableau.shift > 0) == ("coarse" in kind)
     assert (own.work.root.dtype["flags"].shape[0] > 1) == (kind == "many levels")
-    assert (own.digest.masks.size > 0) == (kind == "deep")
+    assert (own.digest.masks.size > 0) == ("deep" in kind)

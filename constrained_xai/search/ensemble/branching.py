@@ -1,4 +1,4 @@
-"""Where to split a node: on the variable that the picked leaves disagree about most.
+"""Splitting a node, after a look at the children of several candidates.
 
 A branch is a variable and a slot. A slot of the interval gives three children: up to it, above it, and the
 loose slots. A loose slot gives two: itself, and all the rest.
@@ -9,18 +9,14 @@ from __future__ import annotations
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from constrained_xai.jit import inline, step
-from constrained_xai.search.ensemble.domains import commit, kill, reach_of, trim
+from constrained_xai.jit import inline, int64, step
+from constrained_xai.search.ensemble.domains import commit, reach_of, trim
 from constrained_xai.search.ensemble.regions import (
     Grid,
     Region,
     clear_flag,
     clear_flags,
-    has_flag,
     has_slot,
-    intersect,
-    is_empty,
-    meets,
     next_flag,
     set_flag,
 )
@@ -29,104 +25,6 @@ from constrained_xai.search.ensemble.tableau import Tableau
 
 LOOK_AHEAD = 16  # candidates whose children are bounded; their losses add up, and often close the node
 EAGER_TURNS = 2  # a lone child of one of the first candidates is taken at once; later ones are weak
-LEAST_WEIGHT = 0.01  # of a leaf that ties with the next, as a share of the slack
-
-
-@step
-def find_conflicts(
-    grid: Grid, tableau: Tableau, sums: np.ndarray, stack: Stack, work: Work, frame: int
-) -> int:
-    """List the variables on which the picked leaves clash, each with its best branch. Return how many."""
-    domains, common, regions = stack.domains[frame], work.common, tableau.regions
-    begins, ends, count = work.pull[0], work.pull[1], 0
-    for variable in range(len(domains)):
-        common[variable] = domains[variable]
-    for number in stack.order[: stack.n_open[frame]]:
-        leaf = tableau.leaves[work.picks[number].leaf]
-        for index in range(leaf.first, leaf.stop):
-            intersect(common[regions[index].variable], regions[index])
-    for variable in range(len(domains)):
-        own, domain, gap = grid.variables[variable], domains[variable], work.gaps[variable]
-        gap.first, gap.low, gap.high, gap.loose = own.first, 0, 0, False
-        if is_empty(common[variable]):
-            work.candidates[count].variable, count = variable, count + 1
-            gap.loose = next_flag(domain, domain, 0) >= 0
-            if domain.low <= domain.high:
-                gap.low, gap.high = (
-                    max(domain.low, common[variable].high),
-                    min(domain.high, common[variable].low),
-                )
-            for side in (begins, ends):
-                side[own.first + gap.low : own.first + gap.high + 1] = 0
-                side[own.first + own.n_interval : own.first + own.size] = 0
-    for number in stack.order[: stack.n_open[frame] if count else 0]:
-        own_sum, pick = tableau.tables[number].sum, work.picks[number]
-        weight = min(pick.lead / (work.slack[own_sum] + sums[own_sum].band + 1e-300), 1.0) + LEAST_WEIGHT
-        leaf = tableau.leaves[pick.leaf]
-        for index in range(leaf.first, leaf.stop):
-            region, gap = regions[index], work.gaps[regions[index].variable]
-            if gap.loose and not _pull_loose(
-                work.pull, grid.variables[region.variable], domains[region.variable], region, weight
-            ):
-                continue
-            begins[gap.first + min(max(region.low, gap.low), gap.high)] += weight
-            ends[gap.first + min(max(region.high, gap.low), gap.high)] += weight
-    for candidate in work.candidates[:count]:
-        number = candidate.variable
-        _choose_slot(work.pull, grid.variables[number], domains[number], work.gaps[number], candidate)
-    return count
-
-
-@step
-def drop_stale(tableau: Tableau, stack: Stack, work: Work, span: Span, frame: int) -> bool:
-    """Remove picked leaves that the domains do not reach, which coarse masks let through. Were there any?"""
-    stale = False
-    for number in stack.order[: stack.n_open[frame]]:
-        leaf = tableau.leaves[work.picks[number].leaf]
-        for region in tableau.regions[leaf.first : leaf.stop]:
-            if not meets(region, stack.domains[frame, region.variable]):
-                kill(stack.live[frame], span, tableau.tables[number], work.picks[number].leaf)
-                stale = True
-    return stale
-
-
-@inline
-def _pull_loose(pull: np.ndarray, own: np.record, domain: Region, region: Region, weight: float) -> bool:
-    """Note the loose slots that a leaf shuns, or the one that it insists on. Is it in the interval too?"""
-    in_interval = max(region.low, domain.low) <= min(region.high, domain.high)
-    loose, flag = own.first + own.n_interval, next_flag(region, domain, 0)
-    if not in_interval and next_flag(region, domain, flag + 1) < 0:
-        pull[1, loose + flag] += weight
-        return False
-    for word in range(len(domain.flags)):
-        shunned = domain.flags[word] & ~region.flags[word]
-        while shunned:
-            pull[0, loose + 64 * word + np.int64(trailing_zeros(shunned))] += weight
-            shunned &= shunned - np.uint64(1)
-    return in_interval
-
-
-@inline
-def _choose_slot(
-    pull: np.ndarray, own: np.record, domain: Region, gap: np.record, candidate: np.record
-) -> None:
-    """Take the branch with the largest product of the weights that its two sides lose."""
-    begins, ends = pull[0][own.first :], pull[1][own.first :]
-    best, best_slot, above, below, insisting = -1.0, 0, 0.0, 0.0, 0.0
-    for slot in range(gap.low + 1, gap.high + 1):
-        above += begins[slot]
-    for slot in range(gap.low, gap.high):
-        below += ends[slot]
-        if above * below > best:
-            best, best_slot = above * below, slot
-        above -= begins[slot + 1]
-    for slot in range(own.n_interval, own.size):
-        insisting += ends[slot]
-    for slot in range(own.n_interval, own.size):
-        score = (begins[slot] + insisting - ends[slot]) * (ends[slot] + 1e-3 * LEAST_WEIGHT)
-        if score > best and has_flag(domain, slot - own.n_interval):
-            best, best_slot = score, slot
-    candidate.score, candidate.slot = best, best_slot
 
 
 @inline
@@ -185,7 +83,7 @@ def _look_ahead(
             word += 1
             if word + span.first_word == table.stop_word:
                 return -1.0
-        position = 64 * (word + span.first_word) + np.int64(
+        position = 64 * (word + span.first_word) + int64(
             trailing_zeros(live[word] & first[word] & second[word])
         )
         loss.fall, loss.charged = pick.value - tableau.leaves[table.leaf_zero + position].value, pick.charged
@@ -245,7 +143,7 @@ def branch(
         candidate.score, score, n_alive = -2.0, 1.0, 0
         for child in range(3):
             work.trial[0], room = stack.domains[frame, candidate.variable], -1.0
-            if _become_child(grid, work, trial, np.int64(candidate.slot), child):
+            if _become_child(grid, work, trial, int64(candidate.slot), child):
                 room = _look_ahead(grid, tableau, sums, stack, work, span, frame, trial, child)
             if room >= 0:
                 score, n_alive = score * (1.0001 - room), n_alive + 1
@@ -255,7 +153,7 @@ def branch(
             children[child].room = room
         decided = n_alive == 0 or (n_alive == 1 and turn < EAGER_TURNS)
         if decided or score > best_score:
-            best_score, variable, slot = score, np.int64(candidate.variable), np.int64(candidate.slot)
+            best_score, variable, slot = score, int64(candidate.variable), int64(candidate.slot)
             rooms = (children[0].room, children[1].room, children[2].room)
         if decided:
             break

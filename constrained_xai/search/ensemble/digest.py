@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import step
+from constrained_xai.jit import int64, step
 from constrained_xai.search.ensemble.domains import next_leaf
 from constrained_xai.search.ensemble.regions import Grid, within
 from constrained_xai.search.ensemble.state import Span, Work
@@ -31,7 +31,7 @@ def blank_digest(tableau: Tableau, n_words: int) -> Tableau:
 @step
 def fill_digest(grid: Grid, tableau: Tableau, work: Work, span: Span, digest: Tableau) -> int:
     """Copy the leaves of ``work.root_live``. Return the number of words, or 0 if they do not fit."""
-    n_leaves = n_regions = n_words = 0
+    n_leaves = n_regions = n_words = int64(0)
     if digest.masks.shape[1] < span.stop_table - span.first_table:
         return 0
     for number in range(span.first_table, span.stop_table):
@@ -45,7 +45,7 @@ def fill_digest(grid: Grid, tableau: Tableau, work: Work, span: Span, digest: Ta
             digest.leaves[n_leaves] = leaf
             digest.leaves[n_leaves].first = n_regions
             for region in tableau.regions[leaf.first : leaf.stop]:
-                if work.movable[region.variable] and not within(work.root[region.variable], region):
+                if not within(work.root[region.variable], region):
                     digest.regions[n_regions] = region
                     n_regions += 1
             digest.leaves[n_leaves].stop = n_regions

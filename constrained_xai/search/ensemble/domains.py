@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from constrained_xai.jit import expanded, inline, step
+from constrained_xai.jit import Record, expanded, inline, int64, step
 from constrained_xai.search.ensemble.regions import (
     ONE,
     Grid,
@@ -20,20 +20,20 @@ from constrained_xai.search.ensemble.tableau import Tableau
 
 
 @inline
-def next_leaf(live: np.ndarray, span: Span, table: np.record, leaf: int) -> int:
+def next_leaf(live: np.ndarray, span: Span, table: Record, leaf: int) -> int:
     """Return the table's best live leaf after this one (-1 for its very best), or -1 if there is none."""
     position = 64 * table.first_word if leaf < 0 else leaf + 1 - table.leaf_zero
     wanted = ~np.uint64(0) << np.uint64(position & 63)
     for word in range(position >> 6, table.stop_word):
         bits = live[word - span.first_word] & wanted
         if bits:
-            return table.leaf_zero + 64 * word + np.int64(trailing_zeros(bits))
+            return table.leaf_zero + 64 * word + int64(trailing_zeros(bits))
         wanted = ~np.uint64(0)
     return -1
 
 
 @inline
-def kill(live: np.ndarray, span: Span, table: np.record, leaf: int) -> None:
+def kill(live: np.ndarray, span: Span, table: Record, leaf: int) -> None:
     position = leaf - table.leaf_zero
     live[(position >> 6) - span.first_word] &= ~(ONE << np.uint64(position & 63))
 

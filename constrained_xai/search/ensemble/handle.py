@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_xai.jit import lean_kernel
+from constrained_xai.jit import int64, lean_kernel
 from constrained_xai.search.clock import Clock
 from constrained_xai.search.ensemble.engine import search
 from constrained_xai.search.ensemble.pointers import address_of, call_at, exactly, room_for, store_at
@@ -38,9 +38,9 @@ class EnsembleOracle:
                 address_of(scan, engine, point, 0, box),
             )
             _CODE[dtype] = room_for(engine), *entries
-        size, *addresses = _CODE[dtype]
+        size, search_at, scan_at = _CODE[dtype]
         self.clock, self._engine, self._memory = engine.clock, engine, np.empty(-(-size // 8), np.int64)
-        self.handle = Handle(_store(engine, self._memory), *addresses, engine.clock)
+        self.handle = Handle(_store(engine, self._memory), search_at, scan_at, engine.clock)
 
     def find(
         self,
@@ -58,7 +58,7 @@ class EnsembleOracle:
 @lean_kernel
 def _store(engine: Engine, memory: np.ndarray) -> int:
     store_at(memory.ctypes.data, engine)
-    return np.int64(memory.ctypes.data)
+    return int64(memory.ctypes.data)
 
 
 @lean_kernel
@@ -72,26 +72,12 @@ def call_search(
     nodes: int,
     point: np.ndarray,
 ) -> int:
-    limits = np.float64(budget), np.float64(step), np.int64(nodes)
-    return call_at(
-        handle.search,
-        (
-            handle.engine,
-            exactly(box, np.bool_),
-            exactly(near, np.int32),
-            exactly(costs, np.float64),
-            *limits,
-            exactly(point, np.int32),
-        ),
-    )
+    where = exactly(box, np.bool_), exactly(near, np.int32), exactly(costs, np.float64)
+    limits = np.float64(budget), np.float64(step), int64(nodes)
+    return call_at(handle.search, (handle.engine, *where, *limits, exactly(point, np.int32)))
 
 
 @lean_kernel
 def call_scan(handle: Handle, point: np.ndarray, variable: int, cells: np.ndarray) -> bool:
-    return (
-        call_at(
-            handle.scan,
-            (handle.engine, exactly(point, np.int32), np.int64(variable), exactly(cells, np.bool_)),
-        )
-        > 0
-    )
+    arguments = handle.engine, exactly(point, np.int32), int64(variable), exactly(cells, np.bool_)
+    return call_at(handle.scan, arguments) > 0

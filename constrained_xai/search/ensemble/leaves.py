@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_xai.jit import inline, lean_kernel
+from constrained_xai.jit import Record, inline, int64, lean_kernel
 from constrained_xai.model.trees import Trees
 from constrained_xai.search.ensemble.regions import intersect, meets
 
@@ -86,7 +86,7 @@ def _first_open(forest: Forest, domains: np.ndarray, node: int, copy: int) -> in
 
 
 @inline
-def _worth(trees: Trees, term: np.record, node: int) -> float:
+def _worth(trees: Trees, term: Record, node: int) -> float:
     if node < 0:
         return 0.0
     plus = trees.value[node, term.plus] if term.plus >= 0 else 0.0
@@ -94,7 +94,7 @@ def _worth(trees: Trees, term: np.record, node: int) -> float:
 
 
 @inline
-def _favours(trees: Trees, term: np.record, one: int, other: int) -> bool:
+def _favours(trees: Trees, term: Record, one: int, other: int) -> bool:
     """Is either score of a term better at the one leaf than at the other?"""
     more = term.plus >= 0 and trees.value[one, term.plus] > trees.value[other, term.plus]
     return more or (term.minus >= 0 and trees.value[one, term.minus] < trees.value[other, term.minus])
@@ -110,8 +110,8 @@ def _walk_tables(
     for table in range(len(terms)):
         first, second = terms[table, 0], terms[table, 1]
         cancel = first.plus == second.minus and first.minus == second.plus and len(forest.differs) > 0
-        one = np.int64(trees.root[first.tree])
-        other = np.int64(trees.root[second.tree] if second.tree != NO_TREE else -1)
+        one = int64(trees.root[first.tree])
+        other = int64(trees.root[second.tree] if second.tree != NO_TREE else -1)
         depth = n_narrowed = 0
         while n_leaves <= limit:
             one = _first_open(forest, domains, one, first.copy)
@@ -149,8 +149,8 @@ def _walk_tables(
                     break
                 walk.forks[depth - 1].right = True
             fork = walk.forks[depth - 1]
-            one, other = np.int64(fork.one), np.int64(fork.other)
-            side = forest.sides[trees.split[other if fork.second else one], np.int64(fork.right)]
+            one, other = int64(fork.one), int64(fork.other)
+            side = forest.sides[trees.split[other if fork.second else one], int64(fork.right)]
             variable = forest.alias[second.copy if fork.second else first.copy, side.variable]
             walk.saved[depth - 1] = domains[variable]
             intersect(domains[variable], side)

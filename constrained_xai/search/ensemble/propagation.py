@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import step
+from constrained_xai.jit import Record, int64, step
 from constrained_xai.model.trees import rounded
 from constrained_xai.search.ensemble.domains import commit, next_leaf
 from constrained_xai.search.ensemble.leaves import NO_GAIN
@@ -15,7 +15,7 @@ from constrained_xai.search.ensemble.tableau import Tableau
 
 
 @step
-def hull_of(grid: Grid, literals: np.ndarray, domain: np.record, hull: np.record) -> None:
+def hull_of(grid: Grid, literals: np.ndarray, domain: Record, hull: Record) -> None:
     """Write the least region that holds the literals which meet a domain."""
     hull.low, hull.high = grid.variables[domain.variable].n_interval, -1
     clear_flags(hull)
@@ -39,7 +39,7 @@ def broken_literal(
                 wanted = -1
                 break
             if meets(literal, domains[variable]) and (wanted < 0 or meets(literal, preferred[variable])):
-                wanted = np.int64(index)
+                wanted = int64(index)
         if wanted != -1:
             return wanted
     return -1
@@ -56,7 +56,7 @@ def propagate_clauses(
         for literal in literals:
             if meets(literal, domains[literal.variable]):
                 several = only >= 0 and only != literal.variable
-                only = np.int64(literal.variable)
+                only = int64(literal.variable)
                 if several:
                     break
         if only < 0:
@@ -122,7 +122,7 @@ def _may_gain(tableau: Tableau, work: Work, span: Span, live: np.ndarray, number
 
 @step
 def replay(
-    tableau: Tableau, own: np.record, work: Work, span: Span, live: np.ndarray, number: int, reach: float
+    tableau: Tableau, own: Record, work: Work, span: Span, live: np.ndarray, number: int, reach: float
 ) -> int:
     """Add up a sum as the framework does, with the most favourable leaves within ``reach`` of the picked ones.
 
@@ -163,7 +163,7 @@ def settle_tables(
         for region in tableau.regions[leaf.first : leaf.stop]:
             if not within(domains[region.variable], region):
                 intersect(domains[region.variable], region)
-                if not commit(grid, tableau, stack, work, span, frame, np.int64(region.variable)):
+                if not commit(grid, tableau, stack, work, span, frame, int64(region.variable)):
                     return CLOSED
                 outcome = NARROWED
         stack.settled[frame, own] += leaf.value

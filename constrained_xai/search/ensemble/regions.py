@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from constrained_xai.jit import inline, lean_kernel
+from constrained_xai.jit import inline, int64, lean_kernel
 from constrained_xai.model.sets import CellSets, contains
 
 Region = Any  # a record of region_dtype
@@ -157,7 +157,7 @@ def next_flag(one: Region, other: Region, start: int) -> int:
         if word == start >> 6:
             shared &= ~ZERO << np.uint64(start & 63)
         if shared:
-            return 64 * word + np.int64(trailing_zeros(shared))
+            return 64 * word + int64(trailing_zeros(shared))
     return -1
 
 

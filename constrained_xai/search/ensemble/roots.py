@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import inline, step
+from constrained_xai.jit import inline, int64, step
 from constrained_xai.search.ensemble.domains import commit
 from constrained_xai.search.ensemble.regions import (
     Grid,
@@ -12,8 +12,8 @@ from constrained_xai.search.ensemble.regions import (
     set_flag,
 )
 from constrained_xai.search.ensemble.state import (
+    Engine,
     Span,
-    Stack,
     Work,
 )
 from constrained_xai.search.ensemble.tableau import Tableau
@@ -49,27 +49,31 @@ def load_box(grid: Grid, work: Work, box: np.ndarray, near: np.ndarray, costs: n
 
 
 @step
-def open_root(
-    grid: Grid, tableau: Tableau, sums: np.ndarray, stack: Stack, work: Work, span: Span, narrow: bool
-) -> bool:
-    """Set up the first frame of a goal. Return whether the box holds any point."""
-    every, live = tableau.masks[-1][span.first_word :], stack.live[0]
+def open_root(engine: Engine, tableau: Tableau, span: Span) -> None:
+    """Set up the first frame of a goal, with all its leaves alive."""
+    stack, every = engine.stack, tableau.masks[-1][span.first_word :]
+    live, reached = stack.live[0], engine.work.root_live
     for word in range(span.n_words):
-        live[word] = every[word]
+        live[word] = reached[word] = every[word]
     stack.n_open[0] = span.stop_table - span.first_table
     for position in range(stack.n_open[0]):
         stack.order[position] = span.first_table + position
     for number in range(span.first_sum, span.stop_sum):
-        stack.settled[0, number] = sums[number].constant
-    for variable in range(len(grid.variables)):
-        stack.domains[0, variable] = work.root[variable]
-        if (
-            narrow
-            and not work.whole[variable]
-            and not commit(grid, tableau, stack, work, span, np.int64(0), variable)
-        ):
+        stack.settled[0, number] = engine.sums[number].constant
+    for variable in range(len(engine.work.root)):
+        stack.domains[0, variable] = engine.work.root[variable]
+
+
+@step
+def narrow_root(engine: Engine, span: Span) -> bool:
+    """Keep the leaves that the box reaches. Return whether it holds any point."""
+    work = engine.work
+    for variable in range(len(work.root)):
+        if work.whole[variable]:
+            continue
+        if not commit(engine.grid, engine.tableau, engine.stack, work, span, int64(0), variable):
             return False
-    reached = work.root_live
+    live, reached = engine.stack.live[0], work.root_live
     for word in range(span.n_words):
         reached[word] = live[word]
     return True
@@ -78,5 +82,5 @@ def open_root(
 @inline
 def span_of(tableau: Tableau, goal: int) -> Span:
     begin, end = tableau.goals[goal], tableau.goals[goal + 1]
-    tables, sums = (np.int64(begin.table), np.int64(end.table)), (np.int64(begin.sum), np.int64(end.sum))
-    return Span(*tables, *sums, np.int64(begin.word), np.int64(end.word - begin.word))
+    tables, sums = (int64(begin.table), int64(end.table)), (int64(begin.sum), int64(end.sum))
+    return Span(*tables, *sums, int64(begin.word), int64(end.word - begin.word))

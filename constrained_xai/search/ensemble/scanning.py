@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import pointed_kernel, step
-from constrained_xai.search.ensemble.climbing import shortfall, survey
+from constrained_xai.jit import int64, pointed_kernel, step
 from constrained_xai.search.ensemble.domains import count_misses, next_leaf
 from constrained_xai.search.ensemble.propagation import (
     broken_literal,
@@ -16,13 +15,14 @@ from constrained_xai.search.ensemble.regions import (
     become_slot,
     set_flag,
 )
-from constrained_xai.search.ensemble.roots import open_root, span_of
+from constrained_xai.search.ensemble.roots import narrow_root, open_root, span_of
 from constrained_xai.search.ensemble.state import (
     Engine,
     Span,
     Work,
 )
 from constrained_xai.search.ensemble.sums import FAILS, HOLDS, IN_DOUBT
+from constrained_xai.search.ensemble.surveying import shortfall, survey
 from constrained_xai.search.ensemble.tableau import Tableau
 
 
@@ -44,7 +44,8 @@ def scan(engine: Engine, point: np.ndarray, variable: int, cells: np.ndarray) ->
         set_flag(domain, flag)
     for goal in range(len(tableau.goals) - 1):
         span, work.point[variable] = span_of(tableau, goal), start
-        open_root(grid, tableau, engine.sums, engine.stack, work, span, np.bool_(True))
+        open_root(engine, tableau, span)
+        narrow_root(engine, span)
         survey(grid, tableau, engine.sums, work, span)
         for slot in range(own.size):
             if shortfall(engine.sums, work, span, own.first + slot, -1.0)[0] > 0:
@@ -63,7 +64,7 @@ def scan(engine: Engine, point: np.ndarray, variable: int, cells: np.ndarray) ->
 @step
 def _replay_point(grid: Grid, tableau: Tableau, sums: np.ndarray, work: Work, span: Span) -> int:
     """Decide the sums at ``work.point`` in the framework's own arithmetic."""
-    count_misses(grid, tableau, work, span, work.movable, work.point, work.root_live, np.int64(0))
+    count_misses(grid, tableau, work, span, work.movable, work.point, work.root_live, int64(0))
     for number in range(span.first_table, span.stop_table):
         work.picks[number].leaf = next_leaf(work.misses[0], span, tableau.tables[number], -1)
     held = HOLDS

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_xai.jit import inline
+from constrained_xai.jit import Record, inline
 from constrained_xai.model.form import Model
 from constrained_xai.model.trees import final_score
 from constrained_xai.search.goals import NO_SCORE, Comparison, Joint, Question
@@ -112,7 +112,7 @@ def describe_sums(question: Question, model: Model, scales: Scales) -> np.ndarra
 
 
 @inline
-def verdict(own: np.record, plus: float, minus: float) -> int:
+def verdict(own: Record, plus: float, minus: float) -> int:
     """Decide a comparison from the framework's running sums of its two scores."""
     plus = final_score(plus, own.divisor, own.scale, own.offset[0], own.float32)
     lead = plus - final_score(minus, own.divisor, own.scale, own.offset[1], own.float32)

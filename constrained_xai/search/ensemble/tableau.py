@@ -14,7 +14,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from constrained_xai.errors import UnsupportedModelError
-from constrained_xai.jit import lean_kernel, step
+from constrained_xai.jit import int64, lean_kernel, step
 from constrained_xai.model.trees import Trees
 from constrained_xai.search.ensemble.leaves import NO_TREE, TERM, Forest, list_leaves
 from constrained_xai.search.ensemble.regions import ONE, ZERO, Grid
@@ -131,10 +131,8 @@ def fill_masks(
                 masks[up_to + n_blocks + high + 1, word] &= others
             for part in range(len(region.flags)):
                 shunned = ~region.flags[part]
-                while shunned and 64 * part + np.int64(trailing_zeros(shunned)) < n_loose:
-                    masks[up_to + 2 * n_blocks + 64 * part + np.int64(trailing_zeros(shunned)), word] &= (
-                        others
-                    )
+                while shunned and 64 * part + int64(trailing_zeros(shunned)) < n_loose:
+                    masks[up_to + 2 * n_blocks + 64 * part + int64(trailing_zeros(shunned)), word] &= others
                     shunned &= shunned - ONE
     for number in range(len(variables)):
         up_to, n_blocks = first_mask[number], -(-variables[number].n_interval >> shift)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import inline, step
+from constrained_xai.jit import Record, inline, int64, step
 from constrained_xai.search.ensemble.branching import propose_parting
 from constrained_xai.search.ensemble.domains import cheapest_slot
 from constrained_xai.search.ensemble.propagation import (
@@ -47,7 +47,7 @@ def check_point(
     dearest, most = 0, 0.0
     for number in range(len(domains)):
         domain, first = domains[number], grid.variables[number].first
-        point[number] = cheapest_slot(grid, work.slots, common[number], np.int64(work.near[number]))
+        point[number] = cheapest_slot(grid, work.slots, common[number], int64(work.near[number]))
         if point[number] < 0:  # the leaves meet only in a hole of the box
             return propose_parting(grid, work, domain, domain.low, common[number])
         price = work.slots[first + point[number]].price
@@ -80,7 +80,7 @@ def check_point(
 
 
 @inline
-def _slot_outside(domain: np.record, region: np.record, own: np.record) -> int:
+def _slot_outside(domain: Record, region: Record, own: Record) -> int:
     """Return a slot of a domain that a smaller region lacks."""
     flag = next_flag(domain, domain, 0)
     while flag >= 0:
