@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,6 @@ from benchmarks.targets import MET, fastest, lines
 
 BEGIN, END = "<!-- results: begin -->", "<!-- results: end -->"
 CHART = "images/performance.png"
-NAMES = {"rig": "prototype"}
 FIGURES = ("size", "proved", "maximal", "coverage", "settled", "cost")
 CHARTED = [
     ("reasons", "reason"),
@@ -101,10 +100,10 @@ def _row(record: Record, ours: Record) -> dict[str, str]:
         notes.append(f"stopped {'at the cap' if 'set_up' in record else 'in set-up'}")
     if other and (agrees := agreement(record, ours)):
         notes.append(f"values: {agrees}")
-    single = {"Median": np.median, "Mean": np.mean, "Worst": np.max}
+    single: dict[str, Callable] = {"Median": np.median, "Mean": np.mean, "Worst": np.max}
     return {
         "Workload": "" if other else record["workload"],
-        "Tool": NAMES.get(record["tool"], record["tool"]),
+        "Tool": record["tool"].replace("rig", "prototype"),
         "Rows": f"{done:,}" + f" of {record['rows']:,}" * (done < record["rows"]),
         **{f"{name} call, ms": shown(of(times) if times else None, 1e3) for name, of in single.items()},
         "Batch, ms a row": shown(batch[0] if batch else None, 1e3),

@@ -11,8 +11,9 @@ import pytest
 if sys.platform == "win32":
     pytest.skip("the harness forks", allow_module_level=True)
 
-from benchmarks import records, targets, timing, workloads
-from benchmarks.__main__ import main
+import constrained_xai as cx
+from benchmarks import records, running, targets, timing, worker, workloads
+from benchmarks.__main__ import main, parse
 from benchmarks.suites import SUITES
 from benchmarks.tools import Ready
 
@@ -40,15 +41,18 @@ def results_of(tmp_path, *lines):
     return records.Results(path)
 
 
-def test_a_run_is_recorded_and_reported(tmp_path, capsys):
-    import constrained_xai as cx
-
+def test_a_case_is_measured_and_reported(tmp_path, capsys):
     page = Path(shutil.copy(PAGE, tmp_path))
     shared = ["--cache", str(tmp_path), "--page", str(page)]
-    chosen = ["--tools", "ours", "--workloads", WORKLOAD, "--queries", "reason", "--rows", "3"]
-    assert main(["reasons", *chosen, *shared]) == 0
+    (case,) = running.chosen_cases(
+        "reasons", "ours", parse(["--workloads", WORKLOAD, "--queries", "reason", "--rows", "3"])
+    )
+    job = {"suite": "reasons", "tool": "ours", "cache": str(tmp_path), "scale": 1}
+    found = job | case._asdict()
+    for fields in worker.steps(job, case._replace(cap=1000)):
+        found |= fields
+    results_of(tmp_path, {"machine": running.machine(parse([]))}, found)
 
-    (found,) = records.Results(tmp_path / "results.jsonl")
     workload = workloads.cached(WORKLOAD, tmp_path)
     reasons = cx.Explainer(workload.model, workload.train).abductive(workload.test[:3], widen=False)
     assert [own["size"] for own in found["figures"]] == [len(reason.features) for reason in reasons]

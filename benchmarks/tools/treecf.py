@@ -43,7 +43,7 @@ def prepare(workload: Workload, query: str, cap: float) -> Ready:
         return explainer.explain(*row, warm_start=warm_start, time_budget_s=seconds, **options)
 
     def read(answer: Any) -> dict[str, float]:
-        figures = {"proved": answer.proof in ("optimal", "certified")}
+        figures: dict[str, float] = {"proved": answer.proof in ("optimal", "certified")}
         if isinstance(answer, treecf.Counterfactual):
             figures["size"] = len({column.split("=")[0] for column in answer.changes})
             figures |= {"cost": answer.distance} if by_distance else {}

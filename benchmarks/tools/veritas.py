@@ -27,7 +27,7 @@ def prepare(workload: Workload, query: str, cap: float) -> Ready:
             [trees.contrast_classes(other, own) for other in range(n) if other != own] for own in range(n)
         ]
     # A box must end at the last column that the trees use.
-    rivals = [[(rival, rival.get_maximum_feat_id() + 1) for rival in own] for own in rivals]
+    searches = [[(rival, rival.get_maximum_feat_id() + 1) for rival in own] for own in rivals]
     importances = workload.model.feature_importances_
     order = sorted(workload.groups.values(), key=lambda columns: importances[columns].sum())
 
@@ -41,7 +41,9 @@ def prepare(workload: Workload, query: str, cap: float) -> Ready:
         box, outcomes = [veritas.Interval.constant(value) for value in x], []
         for columns in order:
             freed = [veritas.Interval() if column in columns else own for column, own in enumerate(box)]
-            outcome = next((found for rival in rivals[decision] if (found := _search(*rival, freed))), "")
+            outcome = next(
+                filter(None, (_search(rival, freed[:end]) for rival, end in searches[decision])), ""
+            )
             if outcome:
                 outcomes.append(outcome)
             else:
@@ -52,13 +54,13 @@ def prepare(workload: Workload, query: str, cap: float) -> Ready:
     return Ready(reason, dict, convert, "takes no one-hot groups: freed dummies are independent" * grouped)
 
 
-def _search(rival: Any, n_columns: int, box: list) -> str:
+def _search(rival: Any, box: list) -> str:
     """Return "found" if the rival scores above 0 somewhere in the box, "" if nowhere, or "unknown"."""
     config = veritas.Config(veritas.HeuristicType.MAX_OUTPUT)
     config.ignore_state_when_worse_than = 0.0
     config.stop_when_num_solutions_exceeds = 1
     config.focal_eps = 0.2
-    search = config.get_search(rival, list(enumerate(box[:n_columns])))
+    search = config.get_search(rival, list(enumerate(box)))
     stop = veritas.StopReason.NONE
     while stop == veritas.StopReason.NONE and not search.num_solutions():
         stop = search.steps(100)
