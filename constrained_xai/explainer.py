@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from constrained_xai.batches import Runner
+from constrained_xai.counterfactuals.reasoning import Counterfactuals
 from constrained_xai.errors import InputError
 from constrained_xai.explanations.abductive import Abduction
 from constrained_xai.explanations.contrastive import Contrasting
@@ -18,13 +19,20 @@ from constrained_xai.explanations.subject import Subject
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.results.base import Batch
 from constrained_xai.results.contrast import Contrast
+from constrained_xai.results.enumeration import Contrasts, Reasons, all_contrasts, all_reasons
+from constrained_xai.results.plans import recourse
 from constrained_xai.results.reason import Reason
 from constrained_xai.results.responsibility import Responsibilities, Responsibility
+from constrained_xai.search.guarantees import Guarantees
 from constrained_xai.shapley.attributions import Attributions
 from constrained_xai.shapley.explanation import background_of
 from constrained_xai.tabulation import as_trees
 from constrained_xai.theory.assumptions import Assumptions
 from constrained_xai.theory.theory import Theory, as_theory
+from constrained_xai.verdicts.equivalence import equivalent
+from constrained_xai.verdicts.flips import can_flip
+from constrained_xai.verdicts.monotonicity import is_monotone
+from constrained_xai.verdicts.verdict import Verdict
 
 if TYPE_CHECKING:
     import shap
@@ -54,7 +62,7 @@ class Explainer:
         Which output of a multi-output model the logical queries are about.
     feature_names : sequence, optional
         What to call the columns.
-    model_output : {"raw", "probability", "log_loss", "label"}
+    model_output : {"raw", "probability", "predict_proba", "log_loss", "label"}
         What SHAP values add up to.
     feature_perturbation : {"auto", "tree_path_dependent", "interventional", "product", "uniform"}
         The game that SHAP values are about. "auto" is interventional with ``data``, else path-dependent.
@@ -81,14 +89,14 @@ class Explainer:
         self,
         model: Any,
         data: Any = None,
+        model_output: str = "raw",
+        feature_perturbation: str = "auto",
+        feature_names: Sequence[Hashable] | None = None,
         *,
         theory: Any = None,
         threshold: float | None = None,
         tolerance: float | None = None,
         output: int | None = None,
-        feature_names: Sequence[Hashable] | None = None,
-        model_output: str = "raw",
-        feature_perturbation: str = "auto",
         time_limit: float | None = 10.0,
         n_jobs: int | None = None,
         progress: bool | Literal["auto"] = "auto",
@@ -123,10 +131,8 @@ class Explainer:
         return self._assumptions.theory
 
     @property
-    def guarantees(self) -> Any:
+    def guarantees(self) -> Guarantees:
         """The class of the theory, and which of the eight explanation problems take polynomial time."""
-        from constrained_xai.search.guarantees import Guarantees
-
         return Guarantees.of(self._assumptions.space(self._deployment.layout))
 
     @property
@@ -146,6 +152,7 @@ class Explainer:
         y: Any = None,
         interactions: bool = False,
         check_additivity: bool = True,
+        approximate: bool = False,
         *,
         grouped: bool = False,
     ) -> shap.Explanation:
@@ -153,6 +160,7 @@ class Explainer:
 
         ``y`` is for ``model_output="log_loss"``. With ``grouped=True`` dummies and tied columns are one player.
         """
+        _refuse(approximate)
         return self._attributions.explanation(
             X, y, interactions=interactions, check_additivity=check_additivity, grouped=grouped
         )
@@ -168,10 +176,7 @@ class Explainer:
         grouped: bool = False,
     ) -> np.ndarray:
         """Return exact SHAP values as an array. ``approximate`` is there for shap's callers, and must be False."""
-        if approximate:
-            raise InputError(
-                "approximate=True is not offered, since the exact values are quick. Leave it out."
-            )
+        _refuse(approximate)
         return self._attributions.values(
             X, y, tree_limit=tree_limit, check_additivity=check_additivity, grouped=grouped
         )
@@ -186,6 +191,16 @@ class Explainer:
     def expected_value(self) -> Any:
         """The output that SHAP values start from."""
         return self._attributions.expected_value
+
+    @property
+    def model_output(self) -> str:
+        """What SHAP values add up to."""
+        return self._attributions.model_output
+
+    @property
+    def feature_perturbation(self) -> str:
+        """The game that SHAP values are about, with "auto" resolved."""
+        return self._attributions.feature_perturbation
 
     def abductive(
         self,
@@ -258,13 +273,11 @@ class Explainer:
         level: Level = "feature",
         limit: int | None = None,
         time_limit: float | None = None,
-    ) -> Any:
+    ) -> Reasons:
         """Return one row's subset-minimal reasons, or those of least size, as a lazy sequence.
 
         It stops at ``limit`` or when time is up, and ``.complete`` says whether it has them all.
         """
-        from constrained_xai.results.enumeration import all_reasons
-
         return all_reasons(self._subject, x, minimum=minimum, level=level, limit=limit, time_limit=time_limit)
 
     def all_contrastive(
@@ -276,10 +289,8 @@ class Explainer:
         limit: int | None = None,
         target: Any = None,
         time_limit: float | None = None,
-    ) -> Any:
+    ) -> Contrasts:
         """Return one row's subset-minimal contrasts, or those of least size, like ``all_abductive``."""
-        from constrained_xai.results.enumeration import all_contrasts
-
         return all_contrasts(
             self._subject, x, minimum=minimum, level=level, limit=limit, target=target, time_limit=time_limit
         )
@@ -291,8 +302,6 @@ class Explainer:
 
         With ``n`` above 1, each row gets up to so many plans that differ in which features they change.
         """
-        from constrained_xai.results.plans import recourse
-
         return recourse(self._subject, X, actions, target=target, n=n, time_limit=time_limit)
 
     def counterfactuals(
@@ -305,7 +314,7 @@ class Explainer:
         max_changes: int | None = None,
         target: Any = None,
         time_limit: float | None = None,
-    ) -> Any:
+    ) -> Counterfactuals:
         """Return one row's counterfactuals, to question with ``.exists(query)`` and ``.always(query)``.
 
         Parameters
@@ -319,8 +328,6 @@ class Explainer:
         max_changes : int, optional
             The most features that may change.
         """
-        from constrained_xai.counterfactuals.reasoning import Counterfactuals
-
         return Counterfactuals(
             self._subject,
             x,
@@ -332,10 +339,8 @@ class Explainer:
             time_limit=time_limit,
         )
 
-    def can_flip(self, *features: Hashable, time_limit: float | None = None) -> Any:
+    def can_flip(self, *features: Hashable, time_limit: float | None = None) -> Verdict:
         """Can changing only these features ever change a decision? Return a ``Verdict`` about all possible rows."""
-        from constrained_xai.verdicts.flips import can_flip
-
         return can_flip(self._subject, features, time_limit)
 
     def is_monotone(
@@ -346,7 +351,7 @@ class Explainer:
         within: tuple[Any, Any] | None = None,
         target: Any = None,
         time_limit: float | None = None,
-    ) -> Any:
+    ) -> Verdict:
         """Does the score never fall (or never rise) as the feature grows? Return a ``Verdict``.
 
         Parameters
@@ -357,20 +362,21 @@ class Explainer:
         target : optional
             The class whose score is meant; of two classes, by default the second.
         """
-        from constrained_xai.verdicts.monotonicity import is_monotone
-
         return is_monotone(self._subject, feature, increasing, within, target, time_limit)
 
-    def equivalent(self, other: Any, atol: float = 1e-5, *, time_limit: float | None = None) -> Any:
+    def equivalent(self, other: Any, atol: float = 1e-5, *, time_limit: float | None = None) -> Verdict:
         """Do this model and another always score within ``atol`` of each other? Return a ``Verdict``."""
-        from constrained_xai.verdicts.equivalence import equivalent
-
         return equivalent(
             self._subject, other._subject if isinstance(other, Explainer) else other, atol, time_limit
         )
 
 
 TreeExplainer = Explainer
+
+
+def _refuse(approximate: bool) -> None:
+    if approximate:
+        raise InputError("approximate=True is not offered, since the exact values are quick. Leave it out.")
 
 
 def _one_or_all(batch: Batch, single: bool) -> Any:
