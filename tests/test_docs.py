@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import re
+import runpy
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -62,3 +63,8 @@ def test_links_lead_to_files(page):
 def test_docstring_examples(module):
     results = doctest.testmod(importlib.import_module(module), optionflags=doctest.ELLIPSIS)
     assert results.attempted and not results.failed
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    maker = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
+    assert maker["PAGE"].read_text(encoding="utf-8") == maker["page"](), "run: python docs/make_api.py"
