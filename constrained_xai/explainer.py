@@ -388,5 +388,5 @@ def _with_enforced(model: Any, theory: Any) -> Any:
     if hasattr(type(model), "__enforced_theory__") and (enforced := model.__enforced_theory__()):
         return enforced | as_theory(theory)
     fitted = getattr(model, "best_estimator_", getattr(model, "estimator_", None))
-    inner = model.steps[0][1] if hasattr(model, "steps") else fitted
+    inner = model.steps[0][1] if hasattr(model, "named_steps") else fitted
     return theory if inner is None else _with_enforced(inner, theory)

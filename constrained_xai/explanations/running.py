@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +17,6 @@ from constrained_xai.explanations.setting import Row, Session, Setting
 from constrained_xai.explanations.status import Status
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.table import Table
-from constrained_xai.search.clock import Clock
 
 Query = Callable[[Session, Row], Any]  # returns a named tuple with a ``status``, and any ``counterfactuals``
 
@@ -41,11 +41,32 @@ class Answers:
     found: list[Any]
 
 
+class _Brake:
+    """Stops the threads that work on a batch."""
+
+    def __init__(self) -> None:
+        self._pulled, self._flags = False, dict[int, np.ndarray]()
+
+    @contextmanager
+    def holding(self, flag: np.ndarray) -> Iterator[None]:
+        self._flags[id(flag)] = flag
+        flag[0] = self._pulled
+        try:
+            yield
+        finally:
+            del self._flags[id(flag)]
+
+    def pull(self) -> None:
+        self._pulled = True
+        for flag in list(self._flags.values()):
+            flag[0] = True
+
+
 class _Job(NamedTuple):
     setting: Setting
     query: Query
     time_limit: float
-    cancelled: np.ndarray
+    brake: _Brake
 
 
 def check_time_limit(seconds: float | None) -> float:
@@ -69,7 +90,7 @@ def answer(
             found[rows.start + row] = Invalid(message)
     scores = setting.scores(points)
     valid = np.array([row for row, own in enumerate(found) if own is None], int)
-    job = _Job(setting, query, time_limit, np.zeros(1, bool))
+    job = _Job(setting, query, time_limit, _Brake())
     given = query.read(table) if hasattr(query, "read") else np.full(len(table), None)
 
     def take(rows: slice) -> tuple[np.ndarray, ...]:
@@ -81,7 +102,7 @@ def answer(
             for row, result in zip(valid[rows].tolist(), results, strict=True):
                 found[row] = result
     finally:
-        job.cancelled[0] = True  # after Ctrl-C, other threads stop too
+        job.brake.pull()  # after Ctrl-C, other threads stop too
     _warn_of_gaps(found)
     return Answers(setting, Table(table.data.copy(), table.layout), points, scores, found)
 
@@ -111,25 +132,28 @@ def replay(deployment: Deployment, answers: Answers) -> None:
 
 
 def _work(job: _Job, part: tuple[np.ndarray, ...]) -> list[Any]:
-    session, results = Session(job.setting, Clock.create(job.cancelled)), []
-    points, scores, givens = part
-    for point, stay, given in zip(points, job.setting.stays(scores), givens, strict=True):
-        if job.cancelled[0]:
-            break
-        session.clock.start(job.time_limit)
-        results.append(job.query(session, Row(point, stay, given)))
+    (points, scores, givens), session, results = part, job.setting.session(), []
+    cancelled = session.clock.cancelled
+    with job.brake.holding(cancelled):
+        for point, stay, given in zip(points, job.setting.stays(scores), givens, strict=True):
+            if cancelled[0]:
+                break
+            session.clock.start(job.time_limit)
+            results.append(job.query(session, Row(point, stay, given)))
     return results
 
 
 def _warn_of_gaps(found: list[Any]) -> None:
     counts = Counter(own.status for own in found)
+    if counts.keys() <= {Status.PROVED, Status.IMPOSSIBLE}:
+        return
     advice = {
         Status.PARTIAL: "time ran out before all was proved; raise time_limit",
         Status.UNKNOWN: "time ran out with nothing to show; raise time_limit",
         Status.INVALID: next((f"first: {own.message}" for own in found if own.status == Status.INVALID), ""),
     }
-    if gaps := [f"{counts[status]} {status} ({why})" for status, why in advice.items() if counts[status]]:
-        rows = "1 row" if len(found) == 1 else f"{len(found)} rows"
-        warnings.warn(
-            f"Of {rows}: {', '.join(gaps)}. See each result's .message.", IncompleteWarning, stacklevel=5
-        )
+    gaps = [f"{counts[status]} {status} ({why})" for status, why in advice.items() if counts[status]]
+    rows = "1 row" if len(found) == 1 else f"{len(found)} rows"
+    warnings.warn(
+        f"Of {rows}: {', '.join(gaps)}. See each result's .message.", IncompleteWarning, stacklevel=5
+    )

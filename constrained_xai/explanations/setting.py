@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Hashable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -85,6 +86,12 @@ class Setting:
         """Can a contrast ask for a missing or unseen value?"""
         return not np.array_equal(self._ordinary, self.space.usual)
 
+    def session(self) -> Session:
+        """Return this thread's session for batches, whose oracles last from one to the next."""
+        if not hasattr(self._threads, "oracles"):
+            self._threads.clock, self._threads.oracles = Clock.create(), {}
+        return Session(self, self._threads.clock, self._threads.oracles)
+
     def problem(
         self, question: Question, twin: tuple[int, int] | None = None, *, keep_rules: bool = True
     ) -> Problem:
@@ -167,6 +174,10 @@ class Setting:
     @cached_property
     def _wins(self) -> list[tuple[Comparison, ...]]:
         return [wins(self.head, position) for position in range(len(np.asarray(self.head.classes)))]
+
+    @cached_property
+    def _threads(self) -> threading.local:
+        return threading.local()
 
     @cached_property
     def _problems(self) -> dict[Hashable, Problem]:
