@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -131,5 +132,9 @@ def _sets(block: dict[str, str]) -> list[np.ndarray]:
     require(n_sets > 0 and bounds[0] == 0 and (np.diff(bounds) > 0).all(), "its categorical sets overlap")
     words = _numbers(block, "cat_threshold", bounds[-1]).astype("<u4")
     bits = np.unpackbits(words.view(np.uint8), bitorder="little")
-    members = map(np.flatnonzero, np.split(bits, 32 * bounds[1:-1]))
-    return [np.c_[np.where(codes, just_below(codes), -1), just_below(codes + 1)] for codes in members]
+    positions = np.flatnonzero(bits)
+    ends = np.searchsorted(positions, 32 * bounds)
+    codes = positions - np.repeat(32 * bounds[:-1], np.diff(ends))
+    pairs = just_below(codes[:, None] + (0, 1))
+    pairs[codes == 0, 0] = -1
+    return [pairs[first:stop] for first, stop in pairwise(ends.tolist())]

@@ -38,7 +38,7 @@ def read_source(model: onnx.ModelProto | Path) -> Source:
 class OnnxSource(Source):
     """Rows are cast to the graph's own types, so one form serves every dtype."""
 
-    respells = True
+    respells = casts = True
 
     def __init__(self, name: str, graph: Graph) -> None:
         given = attributes(graph.ensemble)
@@ -48,7 +48,7 @@ class OnnxSource(Source):
         self.n_columns, self.columns = self.inputs[-1].columns.stop, column_names(graph, self.inputs)
         self.types = [item.dtype for item in self.inputs for _ in item.columns]
         self.codes = labelled_codes(graph, self.columns)
-        self.dtypes = {column: dtype for column, dtype in enumerate(self.types) if dtype.kind != "f"}
+        self.dtypes = {column: dtype for column, dtype in enumerate(self.types) if dtype != np.float64}
         self.dtypes |= {column: pd.CategoricalDtype(levels) for column, levels in self.codes.items()}
         self.model, scores = self._form(graph, given, ensemble)
         self.labelled, self.shown = scores.labels is not None, scores.shown

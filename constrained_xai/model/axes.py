@@ -53,7 +53,7 @@ class NumberAxis:
         """
         tops = round_down(self.cuts, dtype)
         with np.errstate(over="ignore"):
-            return np.r_[-np.inf, np.nextafter(tops, np.inf)], np.r_[tops, np.inf]
+            return np.append([-np.inf], np.nextafter(tops, np.inf)), np.append(tops, [np.inf])
 
     def refine(self, cuts: ArrayLike) -> tuple[NumberAxis, np.ndarray]:
         """Add cuts. Return the new axis, and for each of its cells the old cell that holds it."""

@@ -14,7 +14,7 @@ from constrained_xai.model.axes import NumberAxis
 from constrained_xai.model.floats import FLOAT32_OVERFLOW, just_below
 from constrained_xai.model.form import Model
 from constrained_xai.model.heads import Head
-from constrained_xai.model.sets import CellSets, concatenate, from_masks, from_runs
+from constrained_xai.model.sets import CellSets, concatenate, from_runs
 from constrained_xai.model.trees import Arithmetic, Trees
 
 MAX_NODES = 50_000_000  # about 2 GB of arrays; 1,000 full trees on 30,000 rows have 10 million
@@ -47,7 +47,7 @@ def arithmetic(
     start: ArrayLike, *, offset: ArrayLike = 0.0, divisor: float = 1, scale: float = 1, float32: bool = False
 ) -> Arithmetic:
     """Describe how a framework adds up its trees; ``start`` has an entry for each score."""
-    start = np.array(start, np.float64).ravel()
+    start, offset = np.array(start, np.float64).ravel(), np.asarray(offset, np.float64)
     return Arithmetic(start, np.zeros_like(start) + offset, float(divisor), float(scale), bool(float32))
 
 
@@ -200,21 +200,27 @@ def _axes(
     accepts_missing: bool,
 ) -> tuple[tuple[NumberAxis, ...], np.ndarray]:
     """Return the axes, and for each inner node the last cell that its cut sends left."""
-    extra: list[list[np.ndarray]] = [[limits] for _ in range(n_columns)]
+    extra: dict[int, list[np.ndarray]] = {}
     for node, pairs in ranges.items():
-        extra[column[node]].append(np.r_[pairs[pairs[:, 0] > -np.inf, 0], pairs[:, 1]])
+        extra.setdefault(int(column[node]), []).append(pairs)
     by_column = np.argsort(column.astype(np.min_scalar_type(n_columns)), kind="stable")
-    bounds = np.cumsum(np.bincount(column, minlength=n_columns))[:-1]
-    axes, rank = [], np.empty(len(column), np.int64)
-    for nodes, more in zip(np.split(by_column, bounds), extra, strict=True):
-        cuts, position = np.unique(np.concatenate([cut[nodes], *more]), return_inverse=True)
-        rank[nodes] = position[: len(nodes)]
+    bounds = np.r_[0, np.cumsum(np.bincount(column, minlength=n_columns))]
+
+    def axis(cuts: np.ndarray) -> NumberAxis:
         cuts = cuts[cuts < np.inf]
         refused = np.zeros(len(cuts) + 2, bool)
         refused[-1] = not accepts_missing
         if len(limits):
-            refused[:-1] = (np.r_[cuts, np.inf] <= limits[0]) | (np.r_[-np.inf, cuts] >= limits[1])
-        axes.append(NumberAxis(cuts, refused, precision))
+            refused[:-1] = (np.append(cuts, np.inf) <= limits[0]) | (np.append(-np.inf, cuts) >= limits[1])
+        return NumberAxis(cuts, refused, precision)
+
+    axes, rank = [axis(limits)] * n_columns, np.empty(len(column), np.int64)  # unused columns share an axis
+    for used in np.flatnonzero(np.diff(bounds)).tolist():
+        nodes = by_column[bounds[used] : bounds[used + 1]]
+        low, high = np.concatenate(extra.get(used, [np.empty((0, 2))])).T
+        ends = np.concatenate([cut[nodes], limits, low[low > -np.inf], high])
+        cuts, position = np.unique(ends, return_inverse=True)
+        rank[nodes], axes[used] = position[: len(nodes)], axis(cuts)
     return tuple(axes), rank
 
 
@@ -243,13 +249,30 @@ def _splits(
     runs = np.stack([np.zeros_like(stop), np.where(apart, stop, stop + with_missing), gap, gap + 1], axis=1)
     cuts = from_runs(variable, 1 + apart, runs.reshape(-1, 2)[np.c_[np.ones_like(apart), apart].ravel()])
 
-    def range_mask(node: int) -> np.ndarray:
-        axis, (low, high) = axes[column[node]], ranges[node].T
-        mask = np.zeros(axis.size, bool)
-        for first, last in zip(axis.locate(low) + (low > -np.inf), axis.locate(high), strict=True):
-            mask[first : last + 1] = True
-        mask[axis.missing] = missing_left[node]
-        return mask
-
     number[list(ranges)] = cuts.size + np.arange(len(ranges))
-    return concatenate([cuts, from_masks((column[node], range_mask(node)) for node in ranges)]), number
+    if ranges:
+        sets = _range_sets(axes, column[list(ranges)], list(ranges.values()), missing_left[list(ranges)])
+        cuts = concatenate([cuts, sets])
+    return cuts, number
+
+
+def _range_sets(
+    axes: Sequence[NumberAxis], column: np.ndarray, ranges: Sequence[np.ndarray], missing_left: np.ndarray
+) -> CellSets:
+    """Return the cells that each node with ranges sends left."""
+    gaps = np.flatnonzero(missing_left)
+    owner = np.r_[np.repeat(np.arange(len(ranges)), [len(pairs) for pairs in ranges]), gaps]
+    pairs = np.concatenate([*ranges, np.full((len(gaps), 2), np.nan)])
+    runs, columns = np.empty(pairs.shape, np.int64), column[owner]
+    order = np.argsort(columns, kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(columns[order])) + 1) if len(order) else ():
+        runs[own] = axes[columns[own[0]]].locate(pairs[own])
+    runs += np.c_[pairs[:, 0] > -np.inf, np.ones(len(pairs), int)]
+
+    # With the nodes' cells far apart on one line, runs that touch or overlap merge in one pass.
+    stride = max(axis.size for axis in axes) + 1
+    runs = (runs + stride * owner[:, None])[runs[:, 0] < runs[:, 1]]
+    firsts, stops = np.sort(runs, axis=0).T
+    parted = np.r_[True, firsts[1:] > stops[:-1], True]
+    merged = np.c_[firsts[parted[: len(runs)]], stops[parted[1 : len(runs) + 1]]]
+    return from_runs(column, np.bincount(merged[:, 0] // stride, minlength=len(ranges)), merged % stride)

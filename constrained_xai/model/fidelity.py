@@ -6,12 +6,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
 from constrained_xai.errors import MisreadError
-from constrained_xai.model.axes import LevelAxis, NumberAxis
+from constrained_xai.model.axes import Axis, LevelAxis, NumberAxis
 from constrained_xai.model.form import Model
 from constrained_xai.model.sources import Source
 from constrained_xai.model.table import Layout, Table
@@ -36,19 +37,16 @@ def probe_rows(model: Model, layout: Layout, n_rows: int = PROBE_ROWS, seed: int
         for axis, dtype in zip(model.axes, layout.dtypes, strict=True)
     ]
     layout = replace(layout, dtypes=tuple(dtypes))
-    numbers, text = np.zeros((n_rows, len(model.axes))), {}
+    numbers, text = np.zeros((n_rows, len(model.axes)), order="F"), {}
+    probes = cache(partial(_probes, layout.container == "array"))  # unused columns share an axis
     for column, (axis, dtype) in enumerate(zip(model.axes, layout.dtypes, strict=True)):
-        values = _number_probes(axis, dtype) if isinstance(axis, NumberAxis) else _level_probes(axis, dtype)
-        if layout.container == "array" and dtype.kind in "iu" and isinstance(axis, NumberAxis):
-            # One fraction would turn the whole array into floats, which LightGBM rounds differently.
-            values = np.trunc(values[(np.iinfo(dtype).min <= values) & (values < np.iinfo(dtype).max)])
-        values = values[~axis.refused[axis.locate(values)]]
+        values = probes(axis, dtype)
         if not len(values):
             raise MisreadError(f"The model accepts no value of dtype {dtype} in {layout.names[column]!r}.")
         if isinstance(axis, NumberAxis):
-            numbers[:, column] = random.choice(values, n_rows)
+            numbers[:, column] = values[random.integers(len(values), size=n_rows)]
         else:
-            text[column] = random.choice(values, n_rows)
+            text[column] = values[random.integers(len(values), size=n_rows)]
     return layout.build(numbers, text)
 
 
@@ -85,6 +83,14 @@ def _misread(source: Source, what: str) -> MisreadError:
     )
 
 
+def _probes(in_array: bool, axis: Axis, dtype: np.dtype) -> np.ndarray:
+    values = _number_probes(axis, dtype) if isinstance(axis, NumberAxis) else _level_probes(axis, dtype)
+    if in_array and dtype.kind in "iu" and isinstance(axis, NumberAxis):
+        # One fraction would turn the whole array into floats, which LightGBM rounds differently.
+        values = np.trunc(values[(np.iinfo(dtype).min <= values) & (values < np.iinfo(dtype).max)])
+    return values[~axis.refused[axis.locate(values)]]
+
+
 def _number_probes(axis: NumberAxis, dtype: np.dtype) -> np.ndarray:
     own = getattr(dtype, "numpy_dtype", dtype)
     if own.kind == "b" or (own.kind in "iu" and own.itemsize < 4):
@@ -92,10 +98,10 @@ def _number_probes(axis: NumberAxis, dtype: np.dtype) -> np.ndarray:
         low, high = (0, 1) if own.kind == "b" else (np.iinfo(own).min, np.iinfo(own).max)
         return np.clip(np.r_[np.floor(axis.cuts), np.floor(axis.cuts) + 1, 0, 1], low, high)
     values = np.concatenate(axis.edges(np.float32 if own == np.float32 else np.float64))
-    values = np.r_[values[np.abs(values) < LARGEST_PROBE], 0.0]
+    values = np.append(values[np.abs(values) < LARGEST_PROBE], 0.0)
     if axis.refused[axis.locate(values)].all():
         values = np.r_[values, 1.0, -1.0]
-    return np.r_[values, np.full(1 + len(values) // 16, np.nan)]
+    return np.append(values, np.full(1 + len(values) // 16, np.nan))
 
 
 def _level_probes(axis: LevelAxis, dtype: np.dtype) -> np.ndarray:

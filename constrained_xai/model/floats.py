@@ -17,6 +17,8 @@ def just_below(values: ArrayLike) -> np.ndarray:
 def round_down(values: ArrayLike, dtype: DTypeLike) -> np.ndarray:
     """Return the largest number of the dtype that is at most each value."""
     values = np.asarray(values, np.float64)
+    if dtype is np.float64:
+        return values.copy()
     with np.errstate(over="ignore"):
         nearest = values.astype(dtype)
         return np.where(nearest > values, np.nextafter(nearest, -np.inf), nearest)

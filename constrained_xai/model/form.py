@@ -42,7 +42,7 @@ class Model:
     def usage(self) -> np.ndarray:
         """How much each split is tested: the training weight that passes its nodes, or their number."""
         inner = self.trees.split >= 0
-        weights = None if self.cover is None else np.maximum(self.cover[inner], 1e-9)
+        weights = None if self.cover is None else np.fmax(self.cover[inner], 1e-9)
         return np.bincount(self.trees.split[inner], weights, self.splits.size)
 
     def locate(self, table: Table) -> np.ndarray:

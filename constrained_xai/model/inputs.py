@@ -39,7 +39,8 @@ class Reader:
                 )
         labels = source.columns
         given = tuple(getattr(data, "columns", feature_names or ()))
-        if labels and source.respells and (order := _matched(given, labels, _respelled)):
+        lenient = source.respells or not source.wants_frame  # the framework takes the user's own labels
+        if labels and lenient and (order := _matched(given, labels, _respelled if source.respells else str)):
             labels = tuple(given[position] for position in order)
         if labels is None and hasattr(data, "columns"):
             labels = _distinct(data.columns, "data")
@@ -68,6 +69,8 @@ class Reader:
             return self._named_row(X), True
         if comes_from(X, "polars"):
             return self._frame(from_polars(X), "polars"), False
+        if comes_from(X, "xgboost") and hasattr(X, "get_data"):
+            return self._read(_from_dmatrix(X))
         if comes_from(X, "scipy"):
             rows = X.reshape(1, -1).tocsr() if X.ndim == 1 else X.tocsr()
             self._check_width(rows.shape[1])
@@ -99,7 +102,8 @@ class Reader:
         self._check_width(array.shape[1])
         if array.dtype.kind not in "biuf":
             return self._loose(array.astype(object), self.default_layout)
-        if self.default_layout.container == "array" or not (self.source.wants_frame or self.source.dtypes):
+        typed = self.source.wants_frame or any(dtype.kind != "f" for dtype in self.source.dtypes.values())
+        if self.default_layout.container == "array" or not typed:
             return Table(array, self._layout("array", (array.dtype,) * array.shape[1]))
         return self._frame(pd.DataFrame(array, columns=list(self.labels or self.names), copy=False), "pandas")
 
@@ -108,34 +112,39 @@ class Reader:
         values = row.to_numpy() if isinstance(row, pd.Series) else np.fromiter(row.values(), object, len(row))
         if given != self.labels:
             values = values[self.order(given)]
-        if values.dtype == object and any(np.ndim(value) for value in values):
+        if values.dtype == object and any(not np.isscalar(value) and np.ndim(value) for value in values):
             raise InputError(
                 "A dict or Series is one row, with one value a column. For several rows pass a frame."
             )
-        layout = self.default_layout
-        if self.source.columns is not None:
-            layout = replace(layout, container="pandas")
-        elif self.labels is None and layout.container == "array" and given != tuple(range(len(given))):
+        layout = self._named_layout
+        if self.labels is None and layout.container == "array" and given != tuple(range(len(given))):
             layout = replace(layout, names=given)
-        if values.dtype.kind == "f" and any(
-            dtype.kind == "f" and dtype != values.dtype for dtype in self.dtypes
-        ):
+        if values.dtype.kind == "f" and self._float_dtypes - {values.dtype}:
             layout = replace(
                 layout, dtypes=tuple(values.dtype if own.kind == "f" else own for own in self.dtypes)
             )
         table = self._loose(values[None], layout)
-        if isinstance(table.data, pd.DataFrame) and getattr(row, "name", None) is not None:
-            table.data.index = [row.name]
+        if isinstance(table.data, pd.DataFrame) and (name := getattr(row, "name", None)) is not None:
+            table.data.index = [name]
         return table
 
     def _loose(self, values: np.ndarray, layout: Layout) -> Table:
-        """Give values the layout's dtypes where they fit, and record the dtypes that came of it."""
-        if values.dtype == object or layout.text_columns:
-            data = layout.build(np.empty(values.shape), dict(enumerate(values.T))).data
-        else:
-            data = layout.build(values).data
-        dtypes = data.dtypes.tolist() if isinstance(data, pd.DataFrame) else [data.dtype] * data.shape[1]
-        return Table(data, replace(layout, dtypes=tuple(dtypes)))
+        """Give values the layout's dtypes where they fit."""
+        table = layout.adopt(values)
+        if table.layout is layout or not self.source.casts:
+            return table
+        single = [n for n, own in self.source.dtypes.items() if own == layout.dtypes[n] == np.float32]
+        return Table(table.data, replace(table.layout, narrowed=tuple(single)))
+
+    @cached_property
+    def _named_layout(self) -> Layout:
+        """The layout of a dict or a Series."""
+        layout = self.default_layout
+        return layout if self.source.columns is None else replace(layout, container="pandas")
+
+    @cached_property
+    def _float_dtypes(self) -> frozenset[Any]:
+        return frozenset(dtype for dtype in self.dtypes if dtype.kind == "f")
 
     def order(self, given: tuple[Hashable, ...]) -> list[int]:
         """Return the position of each of the model's columns among the given ones."""
@@ -143,7 +152,7 @@ class Reader:
         if self.labels is None:
             self._check_width(len(given))
             return list(range(len(given)))
-        for spell in (str, _respelled) if self.source.respells else (str,):  # frameworks keep names as text
+        for spell in (str, _joined, _respelled)[: 2 + self.source.respells]:  # frameworks keep names as text
             if order := _matched(given, self.labels, spell) or _matched(given, self.names, spell):
                 return order
         spelled = set(map(str, given))
@@ -176,6 +185,11 @@ def _matched(given: Sequence[Hashable], wanted: Sequence[Hashable], spell: Calla
     return [position[spell(label)] for label in wanted] if same else []
 
 
+def _joined(label: Hashable) -> str:
+    """Spell a label of a MultiIndex as XGBoost does."""
+    return " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+
+
 def _respelled(label: Hashable) -> str:
     return re.sub(r"\W", "_", str(label))
 
@@ -194,6 +208,23 @@ def from_polars(frame: Any) -> pd.DataFrame:
         return pd.Series(array, dtype=array.dtype)
 
     return pd.DataFrame({values.name: convert(values) for values in frame.get_columns()})
+
+
+def _from_dmatrix(matrix: Any) -> pd.DataFrame | np.ndarray:
+    """Return the values of an XGBoost DMatrix, which leaves out exactly the missing ones."""
+    if (
+        type(matrix).__name__ != "DMatrix"
+        or "c" in (matrix.feature_types or ())
+        or len(matrix.get_base_margin())
+    ):
+        raise InputError(
+            f"This {type(matrix).__name__} holds bins, category codes or a base_margin, and not plain values. "
+            "Pass the frame that it was made from."
+        )
+    stored = matrix.get_data().tocoo()
+    values = np.full(stored.shape, np.nan, np.float32)
+    values[stored.row, stored.col] = stored.data
+    return pd.DataFrame(values, columns=matrix.feature_names) if matrix.feature_names else values
 
 
 def _distinct(labels: Any, owner: str) -> tuple[Hashable, ...]:

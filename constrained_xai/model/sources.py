@@ -37,6 +37,7 @@ class Source(ABC):
     dtypes: Mapping[int, Any] = MappingProxyType(
         {}
     )  # of the columns that are not float64, for rows without any
+    casts: bool = False  # whether rows must be cast to those dtypes before the model runs
     absent: float = 0.0  # what the entries that a sparse matrix leaves out mean: 0, or NaN
     kinds: Mapping[int, Any] = MappingProxyType(
         {}

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from numbers import Real
 from typing import Any, Literal
 
@@ -15,6 +16,8 @@ from constrained_xai.errors import InputError
 
 Container = Literal["pandas", "polars", "array", "sparse"]
 
+FEW_VALUES = 2048  # up to here, making them all objects is quicker than asking pandas for each column
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -24,11 +27,18 @@ class Layout:
     names: tuple[Hashable, ...]
     dtypes: tuple[Any, ...]  # NumPy or pandas dtypes, for polars too
     absent: float = field(default=0.0, compare=False)  # what a sparse matrix leaves out: 0, or NaN
+    # Columns that the model takes only as float32. They are rounded on the way out, so rules see what was given.
+    narrowed: tuple[int, ...] = field(default=(), compare=False)
 
     @cached_property
     def text_columns(self) -> tuple[int, ...]:
         """The columns whose dtype is not one of numbers: text, categories, objects, dates."""
         return tuple(column for column, dtype in enumerate(self.dtypes) if dtype.kind not in "biuf")
+
+    @cached_property
+    def number_columns(self) -> np.ndarray:
+        """The other columns."""
+        return np.setdiff1d(np.arange(len(self.dtypes)), self.text_columns).astype(int)
 
     def build(self, numbers: np.ndarray, text: Mapping[int, Any] | None = None) -> Table:
         """Make rows from a float matrix, with the columns in ``text`` taken from there.
@@ -36,20 +46,58 @@ class Layout:
         A column keeps its dtype where its values fit. Otherwise it becomes float64 or object, and a
         category column gains the levels that it lacks.
         """
+        return Table(self._data(numbers, text or {})[0], self)
+
+    def adopt(self, values: np.ndarray) -> Table:
+        """Make rows of values that bring no dtypes. The table's layout has the dtypes that came of it."""
+        numbers, own = np.full(values.shape, np.nan), self.number_columns
+        try:
+            numbers[:, own] = values[:, own]
+            apart: Sequence[int] = self.text_columns
+        except (TypeError, ValueError):
+            apart = range(len(self.dtypes))
+        data, dtypes = self._data(numbers, {column: values[:, column] for column in apart})
+        return Table(data, self if dtypes == self.dtypes else replace(self, dtypes=dtypes))
+
+    def _data(self, numbers: np.ndarray, text: Mapping[int, Any]) -> tuple[Any, tuple[Any, ...]]:
+        """Return the rows in their container, and their dtypes."""
+        floats = not text and len(self._by_dtype) == 1 and self.dtypes[0] in (np.float32, np.float64)
+        if self.container not in ("sparse", "array") and not floats:
+            columns = self._fitted(numbers, text)
+            frame = pd.DataFrame(dict(enumerate(map(_unguessed, columns))), copy=False)
+            frame.columns = self._labels
+            return frame, tuple(values.dtype for values in columns)
+        if text and self.container == "array":
+            numbers = np.stack([np.asarray(text.get(n, own)) for n, own in enumerate(numbers.T)], axis=1)
+        matrix = _fit(numbers, self.dtypes[0])
+        dtypes = (matrix.dtype,) * len(self.dtypes)
         if self.container == "sparse":
-            return Table(self._sparse(_fit(numbers, self.dtypes[0])), self)
-        if not text and len(set(self.dtypes)) == 1 and self.dtypes[0] in (np.float32, np.float64):
-            matrix = _fit(numbers, self.dtypes[0])
-            return Table(
-                matrix if self.container == "array" else pd.DataFrame(matrix, columns=self._labels), self
-            )
-        columns = [(text or {}).get(column, values) for column, values in enumerate(numbers.T)]
-        if self.container == "array":
-            return Table(
-                _fit(np.stack([np.asarray(values) for values in columns], axis=1), self.dtypes[0]), self
-            )
-        fitted = {number: _series(_fit(values, self.dtypes[number])) for number, values in enumerate(columns)}
-        return Table(pd.DataFrame(fitted, copy=False).set_axis(self._labels, axis=1), self)
+            return self._sparse(matrix), dtypes
+        return matrix if self.container == "array" else pd.DataFrame(matrix, columns=self._labels), dtypes
+
+    def _fitted(self, numbers: np.ndarray, text: Mapping[int, Any]) -> list[Any]:
+        """Return the columns. Those of one NumPy dtype are cast together, and alone only if they do not fit."""
+        fitted = {}
+        for dtype, columns in self._by_dtype.items():
+            if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+                block = numbers.T[columns]
+                with np.errstate(invalid="ignore", over="ignore"):
+                    cast = block.astype(dtype, order="C")
+                fits = ((cast == block) | (np.isnan(cast) & np.isnan(block))).all(axis=1)
+                fitted.update(compress(zip(columns, cast, strict=True), fits))
+        return [
+            fitted[column]
+            if column in fitted and column not in text
+            else _fit(text.get(column, numbers[:, column]), dtype)
+            for column, dtype in enumerate(self.dtypes)
+        ]
+
+    @cached_property
+    def _by_dtype(self) -> dict[Any, list[int]]:
+        columns: dict[Any, list[int]] = {}
+        for column, dtype in enumerate(self.dtypes):
+            columns.setdefault(dtype, []).append(column)
+        return columns
 
     @cached_property
     def _labels(self) -> pd.Index:
@@ -79,6 +127,11 @@ class Table:
     @property
     def native(self) -> Any:
         """The rows as the user's model takes them."""
+        if narrowed := self.layout.narrowed:
+            with np.errstate(over="ignore"):
+                if not isinstance(self.data, pd.DataFrame):
+                    return self.data.astype(np.float32)
+                return self.data.astype({self.layout.names[column]: np.float32 for column in narrowed})
         if self.layout.container != "polars":
             return self.data
         import polars
@@ -102,11 +155,13 @@ class Table:
             numbers = np.full(self.data.shape, self.layout.absent)
             numbers[entries.row, entries.col] = entries.data
         elif text:
-            numbers = np.full(self.data.shape, np.nan)
-            for column in sorted(set(range(self.data.shape[1])).difference(text)):
-                numbers[:, column] = self.data.iloc[:, column].to_numpy(np.float64, na_value=np.nan)
+            numbers, own = np.full(self.data.shape, np.nan), self.layout.number_columns
+            if self._objects is not None:
+                numbers[:, own] = np.where(pd.isna(values := self._objects[:, own]), np.nan, values)
+            elif len(own):
+                numbers[:, own] = self.data.iloc[:, own].to_numpy(np.float64, na_value=np.nan)
         elif isinstance(self.data, pd.DataFrame):
-            plain = all(isinstance(dtype, np.dtype) for dtype in self.layout.dtypes)
+            plain = all(isinstance(dtype, np.dtype) for dtype in self.layout._by_dtype)
             numbers = (
                 self.data.to_numpy(np.float64) if plain else self.data.to_numpy(np.float64, na_value=np.nan)
             )
@@ -117,9 +172,17 @@ class Table:
     @cached_property
     def text(self) -> dict[int, np.ndarray]:
         """The layout's text columns, as arrays of objects."""
-        if isinstance(self.data, pd.DataFrame):
-            return {column: self.data.iloc[:, column].to_numpy(object) for column in self.layout.text_columns}
-        return {column: self.data[:, column].astype(object) for column in self.layout.text_columns}
+        columns = self.layout.text_columns
+        if columns and self._objects is not None:
+            return {column: self._objects[:, column] for column in columns}
+        return {column: self.data.iloc[:, column].to_numpy(object) for column in columns}
+
+    @cached_property
+    def _objects(self) -> np.ndarray | None:
+        """All the values as objects, unless they are a large frame."""
+        if not isinstance(self.data, pd.DataFrame):
+            return self.data.astype(object)
+        return self.data.to_numpy(object) if len(self) * len(self.layout.names) <= FEW_VALUES else None
 
     def values(self, column: int) -> np.ndarray:
         """Return one column: float64 if its dtype is one of numbers, else objects."""
@@ -160,19 +223,16 @@ class Table:
             yield rows, self.take(rows)
 
 
-def _series(values: Any) -> pd.Series:
-    """Wrap a column without letting pandas guess another dtype for objects."""
-    return pd.Series(values, dtype=values.dtype, copy=False)
+def _unguessed(values: Any) -> Any:
+    """Keep pandas from guessing another dtype for objects."""
+    return pd.Series(values, dtype=object, copy=False) if values.dtype == object else values
 
 
 def _fit(values: Any, dtype: Any) -> Any:
     """Return the values in the dtype if it holds them exactly, else in a wider one."""
     values = values if isinstance(values, np.ndarray) else np.array(values, object)
     if isinstance(dtype, pd.CategoricalDtype):
-        known = set(dtype.categories)
-        added = [value for value in pd.unique(values[~pd.isna(values)]) if value not in known]
-        levels = pd.CategoricalDtype([*dtype.categories, *added], dtype.ordered) if added else dtype
-        return pd.Categorical(values, dtype=levels)
+        return _categorical(values, dtype)
     if dtype.kind not in "biuf":
         return (
             values.astype(object)
@@ -181,7 +241,7 @@ def _fit(values: Any, dtype: Any) -> Any:
         )
     try:
         numbers = np.where(pd.isna(values), np.nan, values).astype(np.float64)
-    except ValueError:
+    except (TypeError, ValueError):
         return values
     with np.errstate(invalid="ignore", over="ignore"):
         if isinstance(dtype, np.dtype):
@@ -193,3 +253,13 @@ def _fit(values: Any, dtype: Any) -> Any:
         fitted = pd.array(np.where(np.isnan(numbers), 0, numbers).astype(dtype.numpy_dtype), dtype=dtype)
     fitted[np.isnan(numbers)] = pd.NA
     return fitted
+
+
+def _categorical(values: np.ndarray, dtype: pd.CategoricalDtype) -> pd.Categorical:
+    """Return the values as categories, with those that the dtype lacks added to its levels."""
+    levels = dtype.categories.tolist()
+    known, present = dict(zip(levels, range(len(levels)), strict=True)), ~pd.isna(values)
+    codes = np.full(len(values), -1)
+    codes[present] = [known.setdefault(value, len(known)) for value in values[present].astype(object)]
+    wide = dtype if len(known) == len(levels) else pd.CategoricalDtype(list(known), dtype.ordered)
+    return pd.Categorical.from_codes(codes, dtype=wide, validate=False)

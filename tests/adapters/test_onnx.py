@@ -2,14 +2,17 @@ import json
 
 import numpy as np
 import onnx
+import onnxruntime
 import pandas as pd
 import pytest
 from catboost import CatBoostClassifier
 from onnx import TensorProto, helper
 from onnx.numpy_helper import from_array
 from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier, XGBRegressor
 
+import constrained_xai as cx
 from constrained_xai.errors import InputError
 from constrained_xai.model.deployment import Deployment
 from tests.support import readings, zoo
@@ -348,3 +351,18 @@ def test_damaged_files(tmp_path):
         cut = [data[:size] for size in range(0, len(data) - 30, 97)]
         assert check_damage(path, cut) == len(cut)
         assert check_damage(path, readings.with_changed_bytes(data, 40))
+
+
+@pytest.mark.parametrize("row", [[0.1, 0.7], {"x0": 0.1, "x1": 0.7}], ids=["list", "dict"])
+def test_rows_without_dtypes_come_back_as_onnxruntime_takes_them(row):
+    X = np.random.default_rng(0).random((100, 2))
+    proto = to_onnx(DecisionTreeClassifier(max_depth=3, random_state=0).fit(X, X.sum(axis=1) > 1.2))
+    session, explainer = onnxruntime.InferenceSession(proto.SerializeToString()), cx.Explainer(proto)
+    label, contrast = explainer.predict(row), explainer.contrastive(row)
+    assert session.run(["label"], {"X": contrast.counterfactual})[0] == contrast.prediction != label
+    for witness in explainer.abductive(row).witnesses.values():
+        assert session.run(["label"], {"X": witness})[0] != label
+    first, second = session.run(["label"], {"X": explainer.can_flip("x0").witness})[0]
+    assert first != second
+    bounded = cx.Explainer(proto, theory=cx.Theory({"x0": cx.Real(0, 0.1)}))  # float32(0.1) is above 0.1
+    assert bounded.abductive(row).status == "proved"

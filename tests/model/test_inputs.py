@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 from scipy import sparse
 from sklearn.tree import DecisionTreeRegressor
 
 from constrained_xai.errors import InputError
 from constrained_xai.model.deployment import Deployment
+from constrained_xai.model.table import FEW_VALUES, Layout, Table
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(RANDOM.integers(0, [9, 50, 2], (60, 3)), columns=["age", "income", "owner"])
@@ -130,3 +132,47 @@ def test_names_that_are_not_text():
 def test_bad_options(options, message):
     with pytest.raises(InputError, match=message):
         Deployment(MODEL, **options)
+
+
+@pytest.mark.parametrize("n_rows", [3, FEW_VALUES], ids=["few", "many"])
+def test_rows_are_built_again_as_they_were_read(n_rows):
+    frame = pd.DataFrame(
+        {
+            "count": [1, 2, 3],
+            "single": np.float32([0.1, np.nan, 3]),
+            "flag": [True, False, True],
+            "nullable": pd.array([1, None, 3], "Int16"),
+            "text": pd.array(["a", None, "b"], "string"),
+            "objects": pd.Series(["a", None, 3], dtype=object),
+            "level": pd.Categorical([10, None, 30], [30, 20, 10], ordered=True),
+        }
+    ).iloc[np.arange(n_rows) % 3]
+    table = Table(frame, Layout("pandas", tuple(frame), tuple(frame.dtypes)))
+    np.testing.assert_array_equal(table.numbers[1], [2, np.nan, 0, *[np.nan] * 4])
+    for rebuilt in (
+        table.layout.build(table.numbers, table.text),
+        table.layout.adopt(frame.to_numpy(object)),
+    ):
+        pd.testing.assert_frame_equal(rebuilt.data, frame.reset_index(drop=True))
+
+
+def test_only_the_column_that_does_not_fit_is_widened():
+    layout = Layout("pandas", ("a", "b", "c"), (np.dtype(int), np.dtype(int), pd.CategoricalDtype(["x"])))
+    table = layout.adopt(np.array([[1, 2.5, "y"]], object))
+    assert table.data.iloc[0].tolist() == [1, 2.5, "y"]
+    assert table.layout.dtypes == tuple(table.data.dtypes) == (int, float, pd.CategoricalDtype(["x", "y"]))
+
+
+def test_a_date_in_a_column_of_numbers_is_named(deployment):
+    with pytest.raises(InputError, match="Column 'income' holds"):
+        predict(deployment, {"age": 1, "income": pd.Timestamp("2020"), "owner": 0})
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_dmatrix_is_read_with_its_zeros_and_gaps(named):
+    rows = FRAME.mask(FRAME == 3)
+    matrix = xgboost.DMatrix(rows if named else rows.to_numpy(), FRAME["age"] + FRAME["owner"])
+    booster = xgboost.train({"nthread": 1}, matrix, 3)
+    np.testing.assert_array_equal(predict(Deployment(booster, matrix), matrix), booster.predict(matrix))
+    with pytest.raises(InputError, match="QuantileDMatrix holds bins"):
+        Deployment(booster, xgboost.QuantileDMatrix(rows))

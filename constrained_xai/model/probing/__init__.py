@@ -174,14 +174,14 @@ def _number_axis(
     if len(accepted := np.flatnonzero(~refused)):  # a refused stretch follows its neighbour: fewer runs
         cells = cells[accepted[np.maximum(np.cumsum(~refused) - 1, 0)]]
     changes = (cells[1:] != cells[:-1]).any(axis=1) | (refused[1:] != refused[:-1])
-    last = np.r_[changes, True]
+    last = np.append(changes, True)
     cuts, single = samples.values[:-1][changes], prober.grids[column] is Grid.FLOAT32
     coarse = single or any(
         getattr(prober.axes[output], "precision", None) is np.float32 for output in prober.watched[column]
     )
     axis = NumberAxis(
         cast_at_most(cuts) if single else cuts,
-        np.r_[refused[last], gap.refused],
+        np.append(refused[last], gap.refused),
         np.float32 if coarse else np.float64,
     )
     return axis, np.maximum(np.vstack([cells[last], cells[-1:] if gap.refused[0] else gap.cells]), 0)

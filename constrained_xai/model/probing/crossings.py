@@ -8,6 +8,7 @@ line meets the inner cuts, which settles a scaler in two or three calls.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ class Samples(NamedTuple):
 
     def merged(self, other: Samples) -> Samples:
         """Add the other samples; ours win where both hold a value."""
-        values, rows = np.unique(np.r_[self.values, other.values], return_index=True)
+        values, rows = np.unique(np.append(self.values, other.values), return_index=True)
         return Samples(values, Outcome.joined([self.outcome, other.outcome]).take(rows))
 
 
@@ -40,10 +41,9 @@ def find_crossings(
     prober: Prober, domains: Mapping[int, Domain], seeds: Mapping[int, np.ndarray] | None = None
 ) -> dict[int, Samples]:
     """Return samples that hold both sides of every change, and the numbers around ``seeds``."""
-    ranks, asked = {}, {}
+    values, asked, first_values = {}, {}, cache(_first_values)
     for column, domain in domains.items():
-        ranks[column], asked[column] = _first_ranks(domain, (seeds or {}).get(column, np.empty(0)))
-    values = {column: domains[column].grid.values(own) for column, own in ranks.items()}
+        values[column], asked[column] = first_values(domain, tuple((seeds or {}).get(column, ())))
     outcomes = prober.run({column: own[asked[column]] for column, own in values.items()})
     samples = {column: Samples(values[column], outcomes[column].spread(asked[column])) for column in domains}
     pending = list(domains)
@@ -59,13 +59,14 @@ def find_crossings(
     return samples
 
 
-def _first_ranks(domain: Domain, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return ranks on both sides of each end of a stretch, and whether each is in the domain."""
+def _first_values(domain: Domain, seeds: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Return values on both sides of each end of a stretch, and whether each is in the domain."""
     grid = domain.grid
     ranks = np.r_[grid.first, grid.last, domain.low - 1, domain.low, domain.high, domain.high + 1]
     ranks = np.r_[ranks, grid.floor(_SEEDS), grid.floor(seeds), grid.floor(seeds) + 1]
     ranks = np.unique(np.clip(ranks, grid.first, grid.last))
-    return ranks, np.searchsorted(domain.low, ranks, "right") > np.searchsorted(domain.high, ranks)
+    inside = np.searchsorted(domain.low, ranks, "right") > np.searchsorted(domain.high, ranks)
+    return grid.values(ranks), inside
 
 
 def _changes(prober: Prober, outcome: Outcome) -> np.ndarray:
@@ -79,7 +80,7 @@ def _changes(prober: Prober, outcome: Outcome) -> np.ndarray:
 
 def _thinned(prober: Prober, samples: Samples) -> Samples:
     changes = _changes(prober, samples.outcome)
-    kept = np.flatnonzero(np.r_[True, changes] | np.r_[changes, True])
+    kept = np.flatnonzero(np.append(True, changes) | np.append(changes, True))
     return Samples(samples.values[kept], samples.outcome.take(kept))
 
 
@@ -102,8 +103,8 @@ def _next_values(prober: Prober, column: int, grid: Grid, samples: Samples) -> n
     steps = np.hstack([-reach, np.zeros_like(error), reach])
     steps = np.clip(steps, (low[owner] - guess)[:, None], (high[owner] - guess)[:, None]).astype(np.int64)
     near = np.clip(guess[:, None] + steps, low[owner, None] + 1, high[owner, None] - 1)
-    ranks = np.sort(np.r_[even.ravel(), near.ravel()])
-    return grid.values(ranks[np.r_[True, ranks[1:] != ranks[:-1]]])
+    ranks = np.sort(np.append(even, near))
+    return grid.values(ranks[np.append(True, ranks[1:] != ranks[:-1])])
 
 
 def _guesses(

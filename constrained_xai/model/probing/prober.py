@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class Outcome(NamedTuple):
 
     @staticmethod
     def joined(parts: Sequence[Outcome]) -> Outcome:
-        return Outcome(*map(np.concatenate, zip(*parts, strict=True)))
+        return parts[0] if len(parts) == 1 else Outcome(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Prober:
@@ -72,7 +73,12 @@ class Prober:
             for column, dtype in enumerate(layout.dtypes)
             if column not in levels and (dtype.kind in "biuf" or self._outputs[column] or column in landmarks)
         }
-        self.landmarks = {column: _finite(np.r_[landmarks.get(column, ()), 0.0]) for column in self.grids}
+        self.landmarks = {column: _with_zero(landmarks.get(column, ())) for column in self.grids}
+        self._guards: dict[Axis, list[int]] = {}  # the other outputs, where they can refuse a value
+        for output in np.flatnonzero(~used).tolist():
+            self._guards.setdefault(axes[output], []).append(output)
+        self._guards = {axis: own for axis, own in self._guards.items() if axis.refused.any()}
+        self._sources, self._dtype_names = sources, list(map(cache(str), layout.dtypes))
         self._plain = plain_row(layout, self.levels, self.landmarks)
 
     @cached_property
@@ -83,11 +89,11 @@ class Prober:
 
     def route(self, column: int) -> Hashable:
         """Return a key that columns share only if they refuse the same special values."""
-        return self._routes.get(column, ("column", column)), str(self._layout.dtypes[column])
+        return self._routes.get(column, ("column", column)), self._dtype_names[column]
 
     def run(self, values: Mapping[int, np.ndarray]) -> dict[int, Outcome]:
         """Return the outcome of values on which the transform is known not to raise."""
-        parts = {column: [self._read(column, {}, 0)] for column in values}
+        parts = {column: [] if len(own) else [self._read(column, {}, 0)] for column, own in values.items()}
         for chunk in self._chunks(values):
             try:
                 table = self._call(chunk)
@@ -96,9 +102,13 @@ class Prober:
                     f"The preprocessing raises an error on some values and not on similar ones ({error}). "
                     "Explain the final estimator on the transformed columns."
                 ) from error
-            outputs = self._columns(table, [output for column in chunk for output in self._outputs[column]])
+            needed = {column: list(self.watched[column]) for column in chunk}
+            for output in self._at_risk(table):
+                needed.get(self._sources[output], []).append(output)
+            outputs = self._columns(table, [output for own in needed.values() for output in own])
             for column, own in chunk.items():
-                parts[column].append(self._read(column, outputs, len(own)))
+                found = {output: outputs[output] for output in needed[column]}
+                parts[column].append(self._read(column, found, len(own)))
         return {column: Outcome.joined(own) for column, own in parts.items()}
 
     def raising(self, trials: Sequence[Trial]) -> list[bool]:
@@ -142,6 +152,22 @@ class Prober:
         with quietly():
             return self._transform(_rows(self._layout, self._plain, values))
 
+    def _at_risk(self, table: Table) -> list[int]:
+        """Return the unwatched outputs that may refuse a value here. An encoder's thousands seldom do."""
+        if not self._guards or table.layout.text_columns:
+            return [output for own in self._guards.values() for output in own]
+        sparse = table.layout.container == "sparse"
+        values = np.append(table.data.data, table.layout.absent) if sparse else table.numbers
+        ends = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None), values.min()
+
+        def refuses(axis: Axis) -> bool:
+            low, high, gap = axis.locate(ends)  # the last is missing if any value is
+            return isinstance(axis, LevelAxis) or bool(
+                axis.refused[gap] or axis.refused[low : high + 1].any()
+            )
+
+        return [output for axis, own in self._guards.items() if refuses(axis) for output in own]
+
     def _columns(self, table: Table, outputs: list[int]) -> dict[int, np.ndarray]:
         """Return some of the inner columns, without converting the others where that can be avoided."""
         if isinstance(table.data, pd.DataFrame) or table.layout.text_columns:
@@ -158,10 +184,8 @@ class Prober:
         position = {output: number for number, output in enumerate(self.watched[column])}
         shape = (count, len(position))
         outcome = Outcome(np.empty(shape, np.int32), np.full(shape, np.nan), np.zeros(count, bool))
-        for output in self._outputs[column] if count else ():
-            axis, values = self.axes[output], outputs[output][:count]
-            if output not in position and not axis.refused.any():
-                continue
+        for output, own in outputs.items():
+            axis, values = self.axes[output], own[:count]
             cells = axis.locate(values)
             outcome.refused[axis.refused[cells]] = True
             if output in position:
@@ -173,13 +197,17 @@ class Prober:
 
 def plain_row(layout: Layout, levels: Mapping[int, Sequence], landmarks: Mapping[int, Any]) -> list[Any]:
     """Return a value a column that any transform accepts: a known level, or a number above the landmarks."""
+
+    @cache
+    def above(grid: Grid, top: float) -> float:
+        return float(grid.values(grid.floor(np.ceil(1.001 * top) + 1)))
+
     row: list[Any] = []
     for column, dtype in enumerate(layout.dtypes):
         if column in levels:
             row.append(next((level for level in levels[column] if not pd.isna(level)), np.nan))
         elif dtype.kind in "biuf" or column in landmarks:
-            grid, top = Grid.of(dtype), _finite(np.r_[landmarks.get(column, ()), 0.0])[-1]
-            row.append(float(grid.values(grid.floor(np.ceil(1.001 * top) + 1))))
+            row.append(above(Grid.of(dtype), _with_zero(landmarks.get(column, ()))[-1]))
         else:
             row.append(np.nan)
     return row
@@ -203,7 +231,7 @@ def transform_plain_row(transform: Transform, layout: Layout, row: Sequence[Any]
 def _rows(layout: Layout, plain: Sequence[Any], values: Mapping[int, np.ndarray]) -> Table:
     """Return copies of the plain row, with the values at the top of their columns."""
     count = max(map(len, values.values()), default=1)
-    numbers, text = np.zeros((count, len(plain))), {}
+    numbers, text = np.zeros((count, len(plain)), order="F"), {}
     for column, filler in enumerate(plain):
         own = values.get(column, np.empty(0))
         if layout.container == "sparse" or (isinstance(filler, float) and own.dtype != object):
@@ -215,5 +243,5 @@ def _rows(layout: Layout, plain: Sequence[Any], values: Mapping[int, np.ndarray]
     return layout.build(numbers, text)
 
 
-def _finite(values: np.ndarray) -> np.ndarray:
-    return np.unique(values[np.isfinite(values)])
+def _with_zero(landmarks: Sequence[float]) -> tuple[float, ...]:
+    return tuple(sorted({0.0, *filter(math.isfinite, landmarks)}))
