@@ -54,12 +54,13 @@ class Contrasting:
         point, status = search.point, search.status
         if point is None:
             return Change(status)
-        if status != Status.PROVED:
+        if status is not Status.PROVED:
             point, minimal = shrink_contrast(oracle, literals, possible, point)
             status = Status.PROVED if minimal and not self.minimum else status
         if setting.blanks_possible:
             point = self._without_blanks(oracle, setting, literals, possible, point)
-        return Change(status, *describe_change(session, row, question, literals, point)[1:])
+        change = describe_change(session, row, question, literals, point)
+        return change if status is Status.PROVED else change._replace(status=status)
 
     def _without_blanks(
         self, oracle: Oracle, setting: Setting, literals: Literals, possible: np.ndarray, point: np.ndarray
@@ -113,8 +114,11 @@ def describe_change(
     allowed = session.setting.ordinary(row.point)
     if within is not True:
         allowed &= within
-    scratch = np.empty((2, len(allowed)), bool), np.empty_like(point)
-    cost = run(_approach, session.oracle(question), literals, space.n_ordered, allowed, point, *scratch)
+    box, hits, other = np.empty_like(allowed), np.empty_like(allowed), np.empty_like(point)
+    oracle = session.oracle(question)
+    cost, ranged = run(_approach, oracle, literals, space.n_ordered, allowed, point, box, hits, other)
+    if ranged and len(question) == 1:  # with several goals, the hits may belong to different classes
+        return Change(Status.PROVED, point, np.packbits(box), cost)
     return Change(Status.PROVED, point, ranges_around(session, row, question, point, allowed), cost)
 
 
@@ -125,15 +129,8 @@ def ranges_around(
     setting, offsets = session.setting, session.setting.space.offsets
     changed, box = (point != row.point)[: len(setting.names)].nonzero()[0], np.zeros(len(allowed), bool)
     _hold(offsets, len(setting.names), point, box)
-    widen(
-        session.oracle(breaking(setting.reached(row, question, point))),
-        setting,
-        changed,
-        point,
-        allowed,
-        box,
-        RANGE_NODES,
-    )
+    rivals = session.oracle(breaking(setting.reached(row, question, point)))
+    widen(rivals, setting, changed, point, allowed, box, RANGE_NODES)
     if len(setting.space.clauses.rule):
         _drop_impossible(session.oracle(ANYTHING), setting, changed[setting.ruled[changed]], point, box)
     for feature in changed.tolist():  # under rules, a range can be safe right across the row's own cell
@@ -157,38 +154,53 @@ def _approach(
     n_ordered: np.ndarray,
     allowed: np.ndarray,
     point: np.ndarray,
-    scratch: np.ndarray,
+    box: np.ndarray,
+    hits: np.ndarray,
     other: np.ndarray,
-) -> int:
-    """Move each changed feature in turn to the nearest cell that meets the goal. Return how many are changed."""
+) -> tuple[int, bool]:
+    """Move each changed feature in turn to the nearest cell that meets the goal.
+
+    Return how many are changed, and whether ``box`` is their range, as it is when one has all its hits known.
+    """
     offsets, n_features, n_changed = literals.offsets, len(literals.sets.variable), 0
-    box, hits = scratch[0], scratch[1]
+    for feature in range(n_features):
+        n_changed += point[feature] != literals.point[feature]
     for feature in range(n_features):
         first, own, stop = offsets[feature], literals.point[feature], offsets[feature + 1]
-        n_changed += point[feature] != own
-        if point[feature] == own or max(own, point[feature]) >= n_ordered[feature]:
+        n_near = n_ordered[feature] if max(own, point[feature]) < n_ordered[feature] else 0
+        if point[feature] == own or (n_changed > 1 and not n_near):
             continue
-        hits[first:stop] = False
-        outcome = FOUND
+        hits[first:stop], outcome = False, FOUND
         while outcome == FOUND:
-            _hold(offsets, n_features, point, box)
-            outcome = NONE if mark_hits(oracle, point, feature, hits[first:stop]) else UNKNOWN
-            for cell in range(n_ordered[feature]):
-                if (
-                    hits[first + cell]
-                    and allowed[first + cell]
-                    and 0 < abs(cell - own) < abs(point[feature] - own)
-                ):
+            complete = mark_hits(oracle, point, feature, hits[first:stop])
+            for cell in range(stop - first):
+                hits[first + cell] &= allowed[first + cell] and cell != own
+                if cell < n_near and hits[first + cell] and abs(cell - own) < abs(point[feature] - own):
                     point[feature] = cell
-            if outcome == UNKNOWN:
-                for cell in range(stop - first):
-                    nearer = cell < n_ordered[feature] and 0 < abs(cell - own) < abs(point[feature] - own)
-                    box[first + cell] = nearer and allowed[first + cell]
-                outcome = find(oracle, box, literals.point, other, RANGE_NODES)
-            if outcome == FOUND:
-                for variable in range(len(point)):
-                    point[variable] = other[variable]
-    return n_changed
+            _hold(offsets, n_features, point, box)
+            if complete and n_changed == 1:
+                _spread(hits[first:stop], point[feature], n_ordered[feature], box[first:stop])
+                return n_changed, True
+            for cell in range(stop - first):
+                nearer = cell < n_near and 0 < abs(cell - own) < abs(point[feature] - own)
+                box[first + cell] = nearer and allowed[first + cell]
+            outcome = (
+                NONE if complete or not n_near else find(oracle, box, literals.point, other, RANGE_NODES)
+            )
+            for variable in range(len(point) if outcome == FOUND else 0):
+                point[variable] = other[variable]
+    return n_changed, False
+
+
+@lean_kernel
+def _spread(hits: np.ndarray, start: int, n_ordered: int, cells: np.ndarray) -> None:
+    """Add the run of hits around a cell, and the hits that have no order."""
+    for direction in (1, -1):
+        cell = start + direction
+        while start < n_ordered and 0 <= cell < n_ordered and hits[cell]:
+            cells[cell], cell = True, cell + direction
+    for cell in range(n_ordered, len(cells)):
+        cells[cell] |= hits[cell]
 
 
 def _drop_impossible(

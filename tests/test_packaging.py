@@ -1,0 +1,30 @@
+"""What an installation holds and loads."""
+
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_every_package_is_installed():
+    """They are listed by hand, since setuptools cannot find a folder that is installed under another name."""
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]
+    found = {
+        ".".join([name, *path.parent.relative_to(ROOT / folder).parts])
+        for name, folder in settings["package-dir"].items()
+        for path in (ROOT / folder).rglob("*.py")
+    }
+    assert set(settings["packages"]) == found
+
+
+def test_only_what_is_used_is_imported():
+    program = """
+import sys
+import constrained_xai as cx
+assert not {"numba", "numpy", "pandas"} & set(sys.modules)
+cx.Explainer(cx.Tree("age >= 30", "yes", "no")).predict({"age": 20})
+print(sorted({"catboost", "lightgbm", "matplotlib", "onnx", "shap", "sklearn", "xgboost"} & set(sys.modules)))
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
