@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import hadamard
 
 import constrained_xai as cx
 from benchmarks.workloads import load
@@ -69,26 +70,42 @@ def by_definition(labels: np.ndarray, row: np.ndarray) -> np.ndarray:
     return np.array([np.diff(worth, axis=axis).ravel() @ by_coalition for axis in range(n)])
 
 
+def from_table(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return many rows' uniform SHAP values from the same labels, by working them out for the whole domain.
+
+    The function is a sum of parities, found by a Walsh transform, and each is shared evenly among its inputs.
+    """
+    n = rows.shape[1]
+    left, right = hadamard(1 << n // 2, float), hadamard(1 << n - n // 2, float)
+
+    def transform(tables: np.ndarray) -> np.ndarray:
+        return (left @ tables.reshape(-1, len(left), len(right)) @ right).reshape(tables.shape)
+
+    places, subsets = np.arange(n)[::-1], np.arange(1 << n)
+    shares = transform(labels.astype(float)) / np.bitwise_count(subsets).clip(1) / len(subsets)
+    return transform(shares * (subsets >> places[:, None] & 1))[:, rows @ (1 << places)].T
+
+
 def slides(most_rows: int, plot: str) -> None:
-    """Time all scores of a growing number of rows, four ways (best of three), and check that they agree."""
+    """Time all scores of a growing number of rows, each way (best of three), and check that they agree."""
     bits, labels = binarised(13)
     network = train(bits, labels, 13)
     circuit = _compile(network, bits, labels, 60)
     rows = np.random.default_rng(0).permutation(np.unique(bits, axis=0))[:most_rows]
     domain = (np.arange(1 << 13)[:, None] >> np.arange(13)[::-1] & 1).astype(bool)
 
-    def tabulated(some: np.ndarray) -> list[np.ndarray]:
-        table = network.evaluate(domain)
-        return [by_definition(table, row) for row in some]
+    def compiled_first(some: np.ndarray) -> np.ndarray:
+        return cx.Explainer(cx.BinaryNetwork(network.weights, network.biases)).shap_values(some)
 
     ways: dict[str, Callable[[np.ndarray], Any]] = {
         "black-box network": lambda some: [by_definition(network.evaluate(domain), row) for row in some],
         "black-box circuit": lambda some: [by_definition(circuit.evaluate(domain), row) for row in some],
-        "whole domain tabulated": tabulated,
+        "whole domain tabulated": lambda some: from_table(network.evaluate(domain), some),
         "open circuit": cx.Explainer(circuit).shap_values,
+        "open circuit, with compiling": compiled_first,
     }
     for way in ways.values():
-        np.testing.assert_allclose(way(rows[:3]), tabulated(rows[:3]), atol=1e-12)
+        np.testing.assert_allclose(way(rows[:3]), ways["black-box network"](rows[:3]), atol=1e-12)
     counts = np.unique(np.linspace(0, len(rows), 6).astype(int).clip(1))
     seconds = pd.DataFrame(
         {

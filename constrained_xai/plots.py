@@ -25,6 +25,7 @@ from constrained_xai.drawing import (
 )
 from constrained_xai.errors import InputError
 from constrained_xai.explanations.status import Status
+from constrained_xai.model.heads import Cut
 from constrained_xai.results.base import Batch, Result
 from constrained_xai.results.contrast import Contrast
 from constrained_xai.results.reason import Reason
@@ -231,9 +232,12 @@ def _shap_values(explanation: Any, reason: Reason, names: Sequence[Hashable]) ->
     if values.ndim > 1 and values.shape[:2] == (1, len(names)):
         values = values[0]
     outputs = [] if explanation.output_names is None else np.ravel(explanation.output_names).tolist()
+    head, cut_off = reason._setting.head, reason._setting.cut_off
     if values.shape == (len(names), len(outputs)) and str(reason.prediction) in outputs:
         values = values[:, outputs.index(str(reason.prediction))]
         heading += f" for {short_value(reason.prediction)}"
+    elif len(head.scores) == 1 and isinstance(head.rule, Cut) and head.rule.above == 1 and cut_off is None:
+        heading += f" for {short_value(np.asarray(head.classes).tolist()[1])}"  # whatever the prediction
     if values.shape != (len(names),):
         raise InputError(
             f"The SHAP values have the shape {values.shape}. Pick one row and one output, as in explanation[0, :, 1]."

@@ -140,6 +140,7 @@ def test_compare_lines_up_the_three_answers(loans):
         np.testing.assert_allclose(drawn / np.abs(drawn).max(), values / values.abs().max(), atol=1e-12)
     (members,) = [own for own in ax.lines if own.get_gid() == "members"]
     assert {names[line] for line in members.get_ydata()} == set(reason.features)
+    assert "SHAP value for declined" in texts(ax)
     check_legible(ax)
 
 

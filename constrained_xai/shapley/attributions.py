@@ -104,7 +104,12 @@ class Attributions:
         """The output with no feature known: a number or an array, or for a loss a function of the label."""
         if self.model_output == "log_loss":
             return self._expected_loss
-        return _without_lone_output(self._game(self._deployment.layout).expected(None).copy())[()]
+        expected = self._game(self._deployment.layout).expected(None).copy()
+        maker = type(getattr(self._deployment.source, "model", None)).__module__
+        plain = (self.model_output, self.feature_perturbation) == ("raw", "tree_path_dependent")
+        if plain and self._deployment.data is None and maker.startswith("sklearn."):
+            return expected  # here shap keeps an array of one number, and its callers index that
+        return _without_lone_output(expected)[()]
 
     def values(
         self,

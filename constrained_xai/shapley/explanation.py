@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def background_of(data: Any) -> Any:
-    """Return the rows of a shap masker or of ``shap.kmeans``, and anything else as it is.
+    """Return the rows of a shap masker, and anything else as it is.
 
     Examples
     --------
@@ -27,12 +27,9 @@ def background_of(data: Any) -> Any:
     if not comes_from(data, "shap"):
         return data
     rows = getattr(data, "data", None)
-    if (
-        type(data).__name__ not in ("Independent", "Tabular", "DenseData")
-        or getattr(data, "clustering", None) is not None
-    ):
+    if type(data).__name__ not in ("Independent", "Tabular") or getattr(data, "clustering", None) is not None:
         raise InputError(
-            f"data is shap's {type(data).__name__}, which does not describe a plain background. "
+            f"data is shap's {type(data).__name__}, which does not describe a background of equally likely rows. "
             "Pass the rows themselves, or shap.maskers.Independent(rows)."
         )
     names = getattr(data, "feature_names", None)

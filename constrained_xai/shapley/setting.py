@@ -92,14 +92,14 @@ class Setting:
             return shares_of_marginals(forks, *uniform_marginals(self.assumptions.space(layout), players))
         if self.feature_perturbation == "product":
             return shares_of_marginals(forks, *observed_marginals(model, self._background(model), players))
-        if model.cover is not None and (np.isfinite(model.cover) & (model.cover >= 0)).all():
-            return shares_of_cover(forks, model.cover)
-        if self.deployment.data is None:
+        if self.deployment.data is not None:  # as in shap, rows replace the model's own weights
+            return shares_of_cover(forks, count_cover(model, self._background(model)))
+        if model.cover is None or not (np.isfinite(model.cover) & (model.cover >= 0)).all():
             raise InputError(
                 f"{self.deployment.source.name} does not record how many training rows reached each node, so "
                 "SHAP values need rows to count. Pass some with Explainer(model, data)."
             )
-        return shares_of_cover(forks, count_cover(model, self._background(model)))
+        return shares_of_cover(forks, model.cover)
 
     def _background(self, model: Model) -> np.ndarray:
         assert self.deployment.data is not None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ from constrained_xai.model.table import Table
 from constrained_xai.theory.space import Space
 from constrained_xai.theory.types import is_number
 from constrained_xai.theory.wording import listed
+from constrained_xai.verdicts.margins import LINK_STEPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,13 +96,28 @@ class Alignment:
             ),
         )
 
-    def unrounded(self) -> Alignment:
-        """Return the same two models with their leaves added up in float64."""
-        one, other = (
-            replace(side, model=replace(side.model, arithmetic=side.model.arithmetic._replace(float32=False)))
-            for side in self.sides
-        )
-        return Alignment(self.space, (one, other))
+    def same_scores(self) -> bool:
+        """Are the scores the same computation, step by step?"""
+
+        def steps(side: Side) -> list[Any]:
+            trees = side.model.trees
+            tests = self.space.splits.take(trees.split[trees.split >= 0])
+            shapes = trees._replace(split=trees.split < 0)
+            return [*tests, *shapes, *side.model.arithmetic, side.positions, side.head.scores]
+
+        return all(map(np.array_equal, *map(steps, self.sides)))
+
+    def same_link(self) -> bool:
+        """Do the same scores give the same outputs? Two frameworks may round one formula differently."""
+        kinds = {(pickle.dumps(side.head.link), type(side.deployment.source)) for side in self.sides}
+        return len(kinds) == 1 or not any(side.head.link for side in self.sides)
+
+    def doubt(self, point: np.ndarray) -> float:
+        """Return how far the frameworks' own distance at a point may be from ours, through their links."""
+        with np.errstate(all="ignore"):
+            pairs = zip(self.sides, self.scores(point[None]), strict=True)
+            outputs = [side.head.outputs(scores) for side, scores in pairs if side.head.link]
+        return float(sum(LINK_STEPS * np.spacing(np.abs(own).max()) for own in outputs))
 
     def scores(self, points: np.ndarray) -> list[np.ndarray]:
         """Return each model's scores, as its framework rounds them."""

@@ -13,13 +13,14 @@ import numpy as np
 from constrained_xai.model.table import Table
 from constrained_xai.results.base import shown
 from constrained_xai.search.clock import Clock
-from constrained_xai.search.ensemble.solver import EnsembleSolver
 from constrained_xai.search.goals import ANYTHING, NO_SCORE, Comparison, Joint, wins
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, find
+from constrained_xai.search.solvers import solver_for
 from constrained_xai.theory.wording import listed
 from constrained_xai.verdicts.alignment import Alignment, Side
 from constrained_xai.verdicts.hunt import Finding, Hunt, replay
 from constrained_xai.verdicts.margins import Margin, stack
+from constrained_xai.verdicts.ties import near_tie
 from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict
 
 RANDOM_ROWS = 2_000  # tried before any search, which would be slow to tell unrelated models apart
@@ -38,10 +39,7 @@ def samples(hunt: Hunt) -> list[np.ndarray]:
     if len(real):
         kept = random.random(mixed.shape) < np.linspace(0.9, 0, RANDOM_ROWS)[:, None]
         mixed = np.where(kept, real[random.integers(len(real), size=RANDOM_ROWS)], mixed)
-    if space.clauses.size:
-        mixed, invalid = space.locate(space.realise(mixed, hunt.table.take([0] * RANDOM_ROWS)))
-        mixed = np.delete(mixed, list(invalid), axis=0)
-    return [points for points in (real, mixed) if len(points)]
+    return [points for points in (real, hunt.possible(mixed)) if len(points)]
 
 
 def replay_both(both: Alignment, point: np.ndarray, table: Table) -> list[tuple[np.ndarray, Any]]:
@@ -61,7 +59,7 @@ def decide_alike(hunt: Hunt, both: Alignment, tried: Sequence[np.ndarray]) -> Ve
     differing = (points[differs.argmax()] for points in tried if (differs := both.disagree(points)).any())
     if (sample := next(differing, None)) is not None:
         found = Finding(FOUND, sample)
-    elif _same_arithmetic(both):
+    elif both.same_scores() and both.sides[0].head.rule == both.sides[1].head.rule:
         found = Finding(NONE)
     else:
         clock = Clock.create()
@@ -69,6 +67,8 @@ def decide_alike(hunt: Hunt, both: Alignment, tried: Sequence[np.ndarray]) -> Ve
         found = replace(hunt, clock=clock, effort=DECISION_NODES).ordinary_first(
             partial(_search_decisions, both)
         )
+    if found.outcome == UNKNOWN and (sample := near_tie(hunt, both, tried)) is not None:
+        found = Finding(FOUND, sample)
     if found.outcome == UNKNOWN:
         return verdict(
             holds=None, message="No row was found that they decide differently, but one may exist."
@@ -87,7 +87,7 @@ def decide_alike(hunt: Hunt, both: Alignment, tried: Sequence[np.ndarray]) -> Ve
 def accept_alike(hunt: Hunt, both: Alignment) -> Verdict:
     """Look for possible rows that one model accepts and the other refuses."""
     verdict = partial(Verdict, question="Do the two models accept the same rows?")
-    space, oracle = hunt.space, hunt.oracle(EnsembleSolver(hunt.space), ANYTHING)
+    space, oracle = hunt.space, hunt.oracle(solver_for(hunt.space), ANYTHING)
     kinds = {
         "missing values": space.missing,
         "unseen levels": space.unseen,
@@ -138,7 +138,7 @@ def _search_decisions(both: Alignment, hunt: Hunt) -> Finding:
             _leads(both.sides[1], other, one),
         )
         margins = [ours, theirs, *more, *others]
-        solver = EnsembleSolver(stack(both.space, margins))
+        solver = solver_for(stack(both.space, margins))
         near = [Comparison(number, NO_SCORE, -own.rounding) for number, own in enumerate(margins)]
         clear = [own._replace(bound=-own.bound) for own in near[:2]]
         for pair in (clear, near[:2]):
@@ -165,21 +165,3 @@ def _leads(side: Side, winner: int, rival: int) -> list[Margin]:
         )
         for own in comparisons
     ]
-
-
-def _same_arithmetic(both: Alignment) -> bool:
-    """Are the two the same computation, step by step?"""
-
-    def steps(side: Side) -> list[Any]:
-        trees, head = side.model.trees, side.head
-        tests = both.space.splits.take(trees.split[trees.split >= 0])
-        return [
-            *tests,
-            *trees._replace(split=trees.split < 0),
-            *side.model.arithmetic,
-            side.positions,
-            head.scores,
-        ]
-
-    one, other = both.sides
-    return one.head.rule == other.head.rule and all(map(np.array_equal, steps(one), steps(other)))

@@ -2,30 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from constrained_xai.errors import InputError
 from constrained_xai.explanations.subject import Subject
 from constrained_xai.results.base import shown
-from constrained_xai.search.ensemble.solver import EnsembleSolver
 from constrained_xai.search.goals import ANYTHING
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN
+from constrained_xai.search.solvers import solver_for
 from constrained_xai.theory.types import is_number
 from constrained_xai.verdicts.alignment import Alignment
 from constrained_xai.verdicts.differences import accept_alike, decide_alike, replay_both, samples
-from constrained_xai.verdicts.gaps import Gap
-from constrained_xai.verdicts.hunt import Finding, Hunt
-from constrained_xai.verdicts.margins import Margin
-from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced, told_apart
+from constrained_xai.verdicts.gaps import Gap, finest
+from constrained_xai.verdicts.hunt import Finding, Hunt, Test
+from constrained_xai.verdicts.margins import LINK_STEPS, Margin
+from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced, at_least, told_apart
 
-Channel = tuple[
-    Margin, Margin, float
-]  # outputs are within atol wherever each channel's are within its number
+LEAF_NODES = 4_000  # for trying each combination of leaves where rounding decides: enough for a small model
+
+
+class Channels(NamedTuple):
+    """Outputs are within ``t`` wherever those of each pair of margins are within ``stretch * (t - spill)``."""
+
+    pairs: list[tuple[Margin, Margin]]
+    stretch: float = 1.0
+    spill: float = 0.0
+
+    @property
+    def rounding(self) -> float:
+        """The least ``t`` that can be proved so; 0 where the links are of no known form."""
+        return max(finest(*pair) for pair in self.pairs) / self.stretch + self.spill
+
+    def search(self, hunt: Hunt, shows: Test, tolerance: float) -> Finding:
+        """Find a point that ``shows``, or prove that no outputs are further apart than the tolerance."""
+        outcome = NONE
+        for one, other in (own for pair in self.pairs for own in (pair, pair[::-1])):
+            gap = Gap(hunt.problem, one, other, self.stretch * (tolerance - self.spill))
+            if (found := gap.search(hunt, shows)).outcome == FOUND:
+                return found
+            outcome = UNKNOWN if found.outcome == UNKNOWN else outcome
+        return Finding(outcome)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -36,18 +56,18 @@ class Equivalence(Verdict):
     ----------
     other_witness
         The witness, as the other model takes it.
-    rounding : float or None
-        A proof is about exact sums of leaves. This bounds what the rounding of those sums adds to a difference;
-        None if a link is of no known form.
+    bound : float or None
+        The outputs are proved to be within this, rounding included: 0 for the same computation, else ``atol``.
+        If only the rounding of sums leaves the verdict undecided, it is a larger ``atol`` that holds.
     decisions : Verdict or None
         Whether the two always decide alike, which they need not within ``atol``. None for regressors without a
-        threshold. The search for it is short, so it is often undecided.
+        threshold. The search for it is short, and may leave it undecided.
     inputs : Verdict
         Whether the two accept the same rows. The other verdicts are about those that both accept.
     """
 
     other_witness: Any = None
-    rounding: float | None
+    bound: float | None = None
     decisions: Verdict | None
     inputs: Verdict
 
@@ -69,51 +89,58 @@ def equivalent(
     )
     hunt = replace(anywhere, box=ours.accepted & theirs.accepted)
     inputs, tried = accept_alike(anywhere, both), samples(hunt)
-    channels, rounding = _channels(both, float(atol))
+    identical, channels = both.same_scores() and both.same_link(), _channels(both)
+    rounding = 0.0 if identical or channels is None else channels.rounding
+    bound = float(atol) if rounding < atol or not rounding else at_least(atol + rounding)
 
     def shows(point: np.ndarray) -> bool:
-        return bool(both.distances(point[None])[0] > atol)
+        distance = both.distances(point[None])[0]
+        if not identical and abs(distance - atol) < both.doubt(point):
+            (one, _), (two, _) = replay_both(both, point, hunt.realise(point))
+            distance = np.abs(one - two).max()
+        return bool(distance > atol)
+
+    def by_leaves(own: Hunt) -> Finding:
+        return own.search(solver_for(both.space), ANYTHING, shows)
 
     def search(own: Hunt) -> Finding:
-        if channels is None:  # nothing is known of how the outputs relate, so try each combination of leaves
-            return own.search(EnsembleSolver(both.space), ANYTHING, shows)
-        outcome = NONE
-        for gap in _gaps(own, channels):
-            if (found := gap.search(own, shows)).outcome == FOUND:
-                return found
-            outcome = UNKNOWN if found.outcome == UNKNOWN else outcome
-        return Finding(outcome)
+        if identical:
+            return Finding(NONE)
+        return by_leaves(own) if channels is None or np.isinf(bound) else channels.search(own, shows, bound)
 
-    far = (
-        points[distances.argmax()] for points in tried if (distances := both.distances(points)).max() > atol
-    )
+    far = filter(shows, (points[both.distances(points).argmax()] for points in tried))
     found = hunt.ordinary_first(search) if (sample := next(far, None)) is None else Finding(FOUND, sample)
+    blurred = found.outcome == NONE and atol < bound < np.inf
+    if blurred:
+        found = replace(hunt, effort=LEAF_NODES).ordinary_first(by_leaves)
     unit = "predictions" if subject.deployment.regressor else "probabilities" if ours.head.link else "scores"
     verdict = partial(
         Equivalence,
         question=f"Are the two models' {unit} always within {atol:g} of each other?",
-        rounding=rounding,
         decisions=decide_alike(hunt, both, tried if found.point is None else [*tried, found.point[None]]),
         inputs=inputs,
     )
+    if found.outcome == UNKNOWN and blurred:
+        message = (
+            f"They are proved to be within {bound:g}, and no row was found beyond {atol:g}. The rounding of their "
+            f"sums leaves anything finer open. Pass atol={bound:g}."
+        )
+        return announced(verdict(holds=None, message=message, bound=bound))
     if found.outcome == UNKNOWN:
         return announced(verdict(holds=None, message=OUT_OF_TIME))
+    if identical:
+        return verdict(holds=True, message="They are the same computation, step by step.", bound=0.0)
     if found.point is None:
-        message = "This holds on every possible row that both accept, with leaves added up exactly."
-        if rounding is not None:
-            message += f" The rounding of those sums adds at most {rounding:.2g}."
-        return verdict(holds=True, message=message)
+        message = "This holds on every possible row that both accept, rounding included."
+        return verdict(holds=True, message=message, bound=float(atol))
 
     table = hunt.realise(found.point)
     (one, _), (two, _) = replay_both(both, found.point, table)
     column = len(one) - 1 if len(one) <= 2 else int(np.abs(one - two).argmax())
     what = f"For class {shown(np.asarray(ours.head.classes)[column])}, this" if len(one) > 1 else "This"
     message = "{} model gives {} and the other {}.".format(what, *told_apart(one[column], two[column]))
-    if (
-        rounding is not None
-        and both.unrounded().distances(found.point[None])[0] < np.abs(one - two).max() / 2
-    ):
-        message += f" That is mostly the rounding of their sums, which adds at most {rounding:.2g}."
+    if atol < rounding < np.inf and np.abs(one - two).max() < rounding:
+        message += f" The rounding of their sums can do that much. To look past it, pass atol={bound:g}."
     return verdict(
         holds=False,
         message=message + hunt.oddities(found.point),
@@ -123,14 +150,8 @@ def equivalent(
     )
 
 
-def _gaps(hunt: Hunt, channels: list[Channel]) -> Iterator[Gap]:
-    for one, other, tolerance in channels:
-        yield Gap(hunt.problem, one, other, tolerance)
-        yield Gap(hunt.problem, other, one, tolerance)
-
-
-def _channels(both: Alignment, atol: float) -> tuple[list[Channel] | None, float | None]:
-    """Return what to compare, if that is known, and a bound on what rounding adds to a difference of outputs."""
+def _channels(both: Alignment) -> Channels | None:
+    """Return what to compare, if it is known how the outputs follow from the scores."""
     ours, theirs = both.sides
     width = ours.head.outputs(np.zeros((1, ours.model.n_scores), ours.model.dtype)).shape[1]
     columns = list(enumerate(theirs.positions)) if width > 1 else [(0, 0)]
@@ -141,28 +162,15 @@ def _channels(both: Alignment, atol: float) -> tuple[list[Channel] | None, float
         for own, other in columns
     ]
     if all(margin.decides for pair in pairs for margin in pair):
-        pairs = [(one.straightened(), other.straightened()) for one, other in pairs]
-        bounds = [sum(map(_output_rounding, pair)) for pair in pairs]
-        return [(*pair, atol) for pair in pairs], max(bounds) if np.isfinite(bounds).all() else None
+        return Channels([(one.straightened(), other.straightened()) for one, other in pairs])
     slopes = [margin.softmax_slope() for margin in pairs[0]]
-    if slopes[0] and slopes[1]:
-        # If no score moves by more than d, a shift of them all aside, no probability moves by more than d / 2.
-        pairs = [
-            (Margin(one.model, slopes[0] * one.weights), Margin(other.model, slopes[1] * other.weights))
-            for one, other in pairs
-        ]
-        shift = float(np.median([np.mean(one.reach) - np.mean(other.reach) for one, other in pairs]))
-        rounding = max(one.rounding + other.rounding for one, other in pairs) / 2
-        return [(one, replace(other, constant=shift), 2 * atol) for one, other in pairs], rounding
-    if all(one.shares_curve(other) for one, other in pairs):  # the same link, so the same scores will do
-        return [
-            (Margin(one.model, one.weights), Margin(other.model, other.weights), 0.0) for one, other in pairs
-        ], None
-    return None, None
-
-
-def _output_rounding(margin: Margin) -> float:
-    if margin.curve is None:
-        return np.inf
-    steepest = np.clip(margin.curve.steepest(0), *margin.reach)
-    return float(np.ptp(margin.output(steepest + margin.rounding * np.array([-0.5, 0.5]))))
+    if not (slopes[0] and slopes[1]):
+        return None
+    # If no score moves by more than d, a shift of them all aside, no probability moves by more than d / 2.
+    spill = (LINK_STEPS + width) * sum(margin.step for margin in pairs[0])
+    pairs = [
+        (Margin(one.model, slopes[0] * one.weights), Margin(other.model, slopes[1] * other.weights))
+        for one, other in pairs
+    ]
+    shift = float(np.median([np.mean(one.reach) - np.mean(other.reach) for one, other in pairs]))
+    return Channels([(one, replace(other, constant=shift)) for one, other in pairs], 2.0, spill)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from constrained_xai.circuits.form import CircuitModel
 from constrained_xai.errors import InputError
 from constrained_xai.explanations.setting import Session, Setting
 from constrained_xai.explanations.subject import Subject
@@ -18,14 +17,11 @@ from constrained_xai.results.base import shown
 from constrained_xai.search.goals import breaking, parting, wins
 from constrained_xai.search.oracle import FOUND, UNKNOWN, find
 from constrained_xai.verdicts.affected import Flipping, tabulate
-from constrained_xai.verdicts.gaps import Gap
-from constrained_xai.verdicts.hunt import FIRST_NODES, GROWTH, Finding, Hunt, replay
+from constrained_xai.verdicts.gaps import Gap, finest
+from constrained_xai.verdicts.hunt import FIRST_NODES, Finding, Hunt, replay
 from constrained_xai.verdicts.margins import Margin
-from constrained_xai.verdicts.paths import forks
 from constrained_xai.verdicts.pinning import Pinning, in_words
 from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced, told_apart
-
-WHOLE_NODES, FORK_NODES = 20_000, 16  # in the first round; either way of searching can be far the quicker
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -92,11 +88,7 @@ def can_flip(subject: Subject, features: Sequence[Hashable], time_limit: float |
     if found.outcome == UNKNOWN:
         return announced(verdict(holds=None, message=OUT_OF_TIME + note))
     if found.point is None:
-        proof = (
-            "are decided alike"
-            if tolerance is None
-            else "are predicted that close, the rounding of sums aside"
-        )
+        proof = "are decided alike" if tolerance is None else "are predicted that close"
         return verdict(
             holds=False, message=f"Any two possible rows that differ only in {labels} {proof}.{note}"
         )
@@ -125,30 +117,18 @@ def _decisions_part(hunt: Hunt, setting: Setting) -> Finding:
     def shows(point: np.ndarray) -> bool:
         return len(set(setting.head.decide(setting.scores(hunt.rows(point))))) == 2
 
-    def search(own: Hunt) -> Finding:
-        if isinstance(setting.space.model, CircuitModel):
-            return own.search(setting.solver, question, shows)
-        scale = 1
-        while True:
-            whole = replace(own, effort=min(scale * WHOLE_NODES, own.effort))
-            if (found := whole.search(setting.solver, question, shows)).outcome == UNKNOWN:
-                # Rows that reach the same leaves cannot part, but bounds on their sums do not show it.
-                by_fork = replace(own, effort=min(scale * FORK_NODES, own.effort))
-                found = by_fork.search(setting.solver, question, shows, list(forks(own.problem)))
-            if found.outcome != UNKNOWN or whole.effort == own.effort or not own.clock.remaining():
-                return found
-            scale *= GROWTH
-
-    return hunt.ordinary_first(search)
+    return hunt.ordinary_first(lambda own: own.search(setting.solver, question, shows))
 
 
 def _predictions_part(hunt: Hunt, setting: Setting, tolerance: float) -> Finding:
     margin = Margin.of(setting.space.model, setting.head, 0).straightened()
-    gap = Gap(hunt.problem, margin, margin, tolerance)
 
     def shows(point: np.ndarray) -> bool:
         return bool(np.ptp(setting.head.predict(setting.scores(hunt.rows(point))).astype(float)) > tolerance)
 
+    if tolerance <= finest(margin, margin):  # rounding alone may be enough, so try every change of the score
+        return hunt.ordinary_first(lambda own: own.search(setting.solver, margin.falls(), shows))
+    gap = Gap(hunt.problem, margin, margin, tolerance)
     return hunt.ordinary_first(lambda own: gap.search(own, shows))
 
 

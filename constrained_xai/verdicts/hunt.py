@@ -147,6 +147,13 @@ class Hunt:
                 return Finding(UNKNOWN if still_open else NONE)
             narrowings, nodes = still_open, min(nodes * GROWTH, self.effort)
 
+    def possible(self, points: np.ndarray) -> np.ndarray:
+        """Return those of some points of the space that keep the rules."""
+        if not self.space.clauses.size or not len(points):
+            return points
+        points, invalid = self.space.locate(self.space.realise(points, self.table.take([0] * len(points))))
+        return np.delete(points, list(invalid), axis=0)
+
     def rows(self, point: np.ndarray) -> np.ndarray:
         """Return the one or two points of the space that a point of the problem stands for."""
         return self.problem.rows(point)[: 1 + bool(self.problem.twins)]

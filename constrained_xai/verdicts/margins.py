@@ -19,10 +19,12 @@ from constrained_xai.model.form import Model
 from constrained_xai.model.heads import Cut, Head
 from constrained_xai.model.sets import CellSets
 from constrained_xai.model.trees import Trees
-from constrained_xai.search.ensemble.sums import Scales
+from constrained_xai.search.goals import NO_SCORE, Comparison, Joint, Question
 from constrained_xai.theory.space import Space
+from constrained_xai.verdicts.rounding import score_rounding
 
 PROBES = 2049  # of a link, across the scores that the model can reach
+LINK_STEPS = 4  # of its floats: the error of a link's own few operations, each within a step
 
 
 class Curve(NamedTuple):
@@ -54,6 +56,7 @@ class Margin:
     head: Head | None = None
     column: int = 0
     direction: np.ndarray | None = None
+    misfit: float = 0.0  # how far the link strays from the curve; for an exponential, as a ratio
 
     @classmethod
     def of(cls, model: Model, head: Head, column: int) -> Margin:
@@ -83,7 +86,7 @@ class Margin:
         """Recognise the link as a known curve of a multiple of the margin plus a constant, and scale to that."""
         inputs = self._probes
         outputs = self._linked(np.outer(inputs, self.direction))  # type: ignore[arg-type]
-        step = 32 * max(np.finfo(own).eps for own in (outputs.dtype, self.model.dtype))
+        step, reached = 32 * self.step, (self.reach[0] <= inputs) & (inputs <= self.reach[1])
         for curve in (LINEAR, LOGISTIC, EXPONENTIAL):
             telling = (curve.telling[0] < outputs) & (outputs < curve.telling[1])
             if telling.sum() < 2:
@@ -96,7 +99,9 @@ class Margin:
                 size = np.abs(a * inputs).max() + abs(b) if curve is LINEAR else 1.0
                 loose = step * (1 + np.abs(a * inputs + b)) if curve is EXPONENTIAL else 0
                 if a > 0 and np.isclose(fitted, outputs, rtol=loose, atol=step * size).all():
-                    return Margin(self.model, a * self.weights, b, curve)
+                    misfit = _misfit(curve, fitted[reached], outputs[reached], self.step)
+                    plain_score = curve is LINEAR and self.head is not None and self.head.link is None
+                    return Margin(self.model, a * self.weights, b, curve, misfit=misfit * (not plain_score))
         return self
 
     def softmax_slope(self) -> float | None:
@@ -149,13 +154,47 @@ class Margin:
     def reach(self) -> tuple[float, float]:
         """Bounds on the margin, a little wide."""
         low, high = (self.intercept + own.sum() for own in self.spans)
-        room = 1e-9 * (abs(low) + abs(high)) + 1e-300
+        room = 1e-9 * (abs(low) + abs(high)) + 1e-300 + 2 * self.rounding
         return low - room, high + room
 
-    @property
+    @cached_property
     def rounding(self) -> float:
         """The most by which the framework's floats move the margin."""
-        return float(np.abs(self.weights) @ Scales.of(self.model).error * abs(self.model.arithmetic.factor))
+        used = np.flatnonzero(self.weights)
+        return float(sum(abs(self.weights[own]) * score_rounding(self.model, own)[0] for own in used))
+
+    @cached_property
+    def leeway(self) -> tuple[float, float]:
+        """``(shift, spill)``: the framework's output is within ``spill`` of that of a margin within ``shift``."""
+        if self.curve is LINEAR:
+            return 0.0, self.rounding + self.misfit
+        if self.curve is not LOGISTIC:
+            return self.rounding + self.misfit, 0.0
+        # The curve is steep only near 0, and sums that end there cannot have been large on the way.
+        (score, *others), edges = np.flatnonzero(self.weights).tolist(), np.r_[-1e30, -20:20.1:0.25, 1e30]
+        ranges, errors = np.c_[edges[:-1], edges[1:]], np.array(self.rounding)
+        if not others:
+            weight = self.weights[score]
+            errors = abs(weight) * score_rounding(self.model, score, (ranges - self.constant) / weight)
+        steepest = expit(np.maximum(np.abs(ranges).min(axis=1) - self.rounding, 0))
+        return 0.0, float((errors * steepest * (1 - steepest)).max()) + self.misfit
+
+    @property
+    def step(self) -> float:
+        """The relative step of the coarser floats: those of the sums, or those of the outputs."""
+        outputs = self._linked(np.zeros((1, self.model.n_scores)))
+        return float(max(np.finfo(own).eps for own in (outputs.dtype, self.model.dtype)))
+
+    def falls(self) -> Question:
+        """Ask the model's own solver for twin rows between which the margin may fall, if only by rounding.
+
+        Rounded addition is monotone, so some tree must fall. The weights are at most one each of either sign.
+        """
+        plus, minus = (
+            next(iter(np.flatnonzero(sign * self.weights > 0).tolist()), NO_SCORE) for sign in (1, -1)
+        )
+        first = Comparison(plus, minus)
+        return ((Joint(first, first.negated()._replace(copy=1), strict=True),),)
 
     @property
     def _probes(self) -> np.ndarray:
@@ -214,6 +253,15 @@ def _paired(forests: Sequence[Trees], orders: Sequence[list[int]], splits: CellS
             by_shape[tested[trees.root[tree] : trees.root[tree + 1]].tobytes()][side].append(tree)
     pairs = sorted(pair for ours, theirs in by_shape.values() for pair in zip(ours, theirs, strict=False))
     return [list(dict.fromkeys([pair[side] for pair in pairs] + order)) for side, order in enumerate(orders)]
+
+
+def _misfit(curve: Curve, fitted: np.ndarray, outputs: np.ndarray, step: float) -> float:
+    """Return twice the worst that the probes show, plus the link's own rounding."""
+    with np.errstate(all="ignore"):
+        scale = outputs if curve is EXPONENTIAL else 1.0
+        strays = 2 * np.abs(fitted.astype(float) - outputs) / scale
+        size = 1.0 if curve is LOGISTIC else np.abs(outputs) / scale
+        return float(np.nanmax(strays + LINK_STEPS * step * size, initial=0))
 
 
 def _alike(one: np.ndarray, other: np.ndarray, tolerance: float) -> bool:

@@ -24,11 +24,12 @@ from constrained_xai.search.solvers import solver_for
 from constrained_xai.theory.features import Feature
 from constrained_xai.theory.formulas import Atom
 from constrained_xai.theory.space import Space
-from constrained_xai.verdicts.gaps import Gap
+from constrained_xai.verdicts.gaps import Gap, finest
 from constrained_xai.verdicts.hunt import FIRST_NODES, Finding, Hunt, replay
 from constrained_xai.verdicts.margins import Margin
 from constrained_xai.verdicts.pinning import Pinning, member_of
-from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced, told_apart, typed
+from constrained_xai.verdicts.rounding import adds_exactly
+from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced, at_least, told_apart, typed
 
 COMPARED_WITNESSES = 32  # on real rows; the one whose output moves most is shown
 
@@ -122,12 +123,13 @@ def is_monotone(
     if (pinning := Pinning.of(hunt)).vacuous:
         return Verdict(question=question, holds=True, message=pinning.note.strip(), vacuous=True)
 
-    found = _search(hunt, order, rising, margin, bool(setting.ruled[order.feature]))
+    found, least = _search(hunt, order, rising, margin, bool(setting.ruled[order.feature]))
     if found.point is None:
-        proof = f"No two possible rows that differ only in {order.label} let it {verb}, the rounding of sums aside."
-        message = proof if found.outcome == NONE else OUT_OF_TIME
-        holds = True if found.outcome == NONE else None
-        return announced(Verdict(question=question, holds=holds, message=message + pinning.note))
+        proof = f"No two possible rows that differ only in {order.label} let it {verb}"
+        if found.outcome == NONE:
+            return Verdict(question=question, holds=True, message=f"{proof}.{pinning.note}")
+        so_far = "" if least is None else f"{proof} by more than the rounding of sums, {at_least(least):g}. "
+        return announced(Verdict(question=question, holds=None, message=so_far + OUT_OF_TIME + pinning.note))
     table, scores = hunt.realise(found.point), margin.model.scores(hunt.rows(found.point), order.space.splits)
     outputs = replay(deployment, margin.model, scores, table)[0][:, margin.column].tolist()
     values = [shown(typed(order.own, value)) for value in order.own.values(table).tolist()]
@@ -135,6 +137,8 @@ def is_monotone(
     if not (margin.decides and sign * outputs[0] > sign * outputs[1]):
         message += "{} goes from {} to {}, and ".format(score, *told_apart(*(scores @ margin.weights)))
     message += "{} goes from {} to {}.".format(output, *told_apart(*outputs)) + hunt.oddities(found.point)
+    if least is not None:
+        message += f" That is no more than rounding: the score never {verb}s by over {at_least(least):g}."
     return Verdict(
         question=question, holds=False, message=message, predictions=tuple(outputs), **hunt.describe(table)
     )
@@ -171,8 +175,13 @@ def _range_text(within: Sequence[Any] | None) -> str:
     return f" to {shown(low)} or more" if high is None else f" to between {shown(low)} and {shown(high)}"
 
 
-def _search(hunt: Hunt, order: Order, rising: Margin, margin: Margin, ruled: bool) -> Finding:
-    """Look for two rows, the second with the larger value, between which the margin falls."""
+def _search(
+    hunt: Hunt, order: Order, rising: Margin, margin: Margin, ruled: bool
+) -> tuple[Finding, float | None]:
+    """Look for two rows, the second with the larger value, between which the margin falls.
+
+    Clear falls come first. If there is none, the number is the most by which the margin may still fall.
+    """
     smaller, larger = hunt.problem.alias[:, order.feature]
     steps = [((smaller, low), (larger, high)) for low, high in order.steps(ruled)]
 
@@ -186,11 +195,11 @@ def _search(hunt: Hunt, order: Order, rising: Margin, margin: Margin, ruled: boo
     if isinstance(rising.model, CircuitModel):  # its score is its label
         high = Comparison(0, NO_SCORE, 0.5)
         first = high if rising.weights[0] > 0 else high.negated()
-        return hunt.search(
-            solver_for(order.space), ((first, first.negated()._replace(copy=1)),), shows, steps
-        )
+        question = ((first, first.negated()._replace(copy=1)),)
+        return hunt.search(solver_for(order.space), question, shows, steps), None
     falling = Margin(rising.model, -rising.weights)
-    gap = Gap(hunt.problem, falling, falling, 0.0)
+    clear = 2 * finest(falling, falling)
+    gap = Gap(hunt.problem, falling, falling, clear)
 
     def from_real_rows() -> Iterator[np.ndarray]:
         """Yield the witnesses in which one of the two rows is real."""
@@ -204,10 +213,16 @@ def _search(hunt: Hunt, order: Order, rising: Margin, margin: Margin, ruled: boo
                     yield point
 
     if points := list(islice(from_real_rows(), COMPARED_WITNESSES)):
-        return Finding(
-            FOUND, max(points, key=lambda own: np.ptp(margin.output(scores(own) @ margin.weights)))
-        )
-    return hunt.ordinary_first(lambda own: gap.search(own, shows, steps))
+        best = max(points, key=lambda own: np.ptp(margin.output(scores(own) @ margin.weights)))
+        return Finding(FOUND, best), None
+    found = hunt.ordinary_first(lambda own: gap.search(own, shows, steps))
+    if found.outcome != NONE or (
+        adds_exactly(rising.model) and clear < abs(rising.model.arithmetic.factor) / 2
+    ):
+        return found, None
+    solver = solver_for(order.space)
+    found = hunt.ordinary_first(lambda own: own.search(solver, rising.falls(), shows, steps))
+    return found, clear * len(steps)
 
 
 def _every_tree_rises(order: Order, margin: Margin) -> bool:

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from constrained_xai.jit import kernel
 from constrained_xai.model.sets import CellSets, contains
-from constrained_xai.model.trees import Trees
+from constrained_xai.model.trees import Trees, leaf_of
 from constrained_xai.search.problem import Problem
 
 Narrowing = Sequence[tuple[int, np.ndarray]]  # variables, each with a Boolean a cell: may it be there?
+
+
+def leaves_of(trees: Trees, splits: CellSets, points: np.ndarray) -> np.ndarray:
+    """Return the leaf that each point reaches in each tree."""
+    leaves = np.empty((len(points), trees.size), np.int32)
+    _reach(trees, splits, points, leaves)
+    return leaves
 
 
 def same_leaves(problem: Problem, forests: Sequence[Trees], point: np.ndarray) -> np.ndarray:
@@ -25,29 +32,11 @@ def same_leaves(problem: Problem, forests: Sequence[Trees], point: np.ndarray) -
     return box
 
 
-def forks(problem: Problem) -> Iterator[Narrowing]:
-    """Yield a box for each way in which a problem's two rows can part: down one path, then left and right."""
-    space = problem.space
-    trees, splits = space.model.trees, space.splits
-    on_twin = np.append(np.isin(splits.variable, problem.twins), False)[trees.split]
-    parent = np.full(len(on_twin), -1)
-    inner = np.flatnonzero(trees.split >= 0)
-    parent[inner + 1] = parent[trees.right[inner]] = inner
-    sides: dict[tuple[int, bool], np.ndarray] = {}
-
-    def step(node: int, left: bool, copy: int) -> tuple[int, np.ndarray]:
-        split = trees.split[node]
-        if (split, left) not in sides:
-            sides[split, left] = splits.mask(split, space.sizes[splits.variable[split]]) == left
-        return problem.alias[copy, splits.variable[split]], sides[split, left]
-
-    for fork in np.flatnonzero(on_twin).tolist():
-        path, node = [], fork
-        while (above := parent[node]) >= 0:
-            path += [step(above, node == above + 1, copy) for copy in range(1 + int(on_twin[above]))]
-            node = above
-        for left in (True, False):
-            yield [*path, step(fork, left, 0), step(fork, not left, 1)]
+@kernel
+def _reach(trees: Trees, splits: CellSets, points: np.ndarray, leaves: np.ndarray) -> None:
+    for tree in range(len(trees.first_score)):
+        for row in range(len(points)):
+            leaves[row, tree] = leaf_of(trees, splits, tree, points[row])
 
 
 @kernel

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
 from html import escape
 from textwrap import fill
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from constrained_xai.explanations.status import Status
 from constrained_xai.results.base import shown
 from constrained_xai.theory.features import Feature
 from constrained_xai.theory.types import Boolean, Integer
+from constrained_xai.theory.wording import in_notebook
 
 PRINTED_VALUES = 16  # of those that a witness's rows share
 OUT_OF_TIME = "The search ended before a proof or a witness was found. Raise time_limit."
@@ -95,7 +97,7 @@ class Verdict:
         )
         table = f'<table><caption style="text-align:left">Witness</caption>{rows}</table>' * bool(rows)
         notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
-        return f"<div>{escape(self.question)} <b>{escape(self._answer())}</b>{notes}{table}</div>"
+        return in_notebook(f"{escape(self.question)} <b>{escape(self._answer())}</b>{notes}{table}")
 
     def _answer(self) -> str:
         if self.vacuous:
@@ -144,6 +146,11 @@ def told_apart(one: float, other: float) -> tuple[str, str]:
         if one == other or (texts[0] != texts[1] and "e+" not in "".join(texts)):
             break
     return texts
+
+
+def at_least(bound: float) -> float:
+    """Round a bound up to two digits, so that it is still true as printed."""
+    return float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(float(bound))))
 
 
 def _text(value: Any) -> str:

@@ -66,8 +66,11 @@ def test_path_dependent(name):
     model, X, _, groups = MODELS[name]()
     deployment = Deployment(model, X)
     form, cells = deployment.model(deployment.layout), deployment.locate(deployment.data)
-    worth = definition.path_worth(form, cells[:4], None, [X.columns.get_indexer(own) for own in groups])
-    assert_exact(cx.Explainer(model, X, feature_perturbation="tree_path_dependent"), X[:4], worth)
+    players = [X.columns.get_indexer(own) for own in groups]
+    counted = cx.Explainer(model, X, feature_perturbation="tree_path_dependent")
+    assert_exact(counted, X[:4], definition.path_worth(form, cells[:4], cells, players))
+    own = cx.Explainer(model, theory=counted.theory)
+    assert_exact(own, X[:4], definition.path_worth(form, cells[:4], None, players))
 
 
 def test_covers_counted_from_rows_that_miss_most_nodes():

@@ -49,7 +49,18 @@ def test_values_and_shapes(name, data):
         assert_same(getattr(found, part), getattr(expected, part))
     assert_same(ours.shap_values(ROWS[0]), expected.values[0])
     assert_same(ours(ROWS[0]).base_values, expected[0].base_values)
-    assert_same(ours.expected_value, expected.base_values[0])
+    assert_same(ours.expected_value, theirs.expected_value)
+
+
+@pytest.mark.parametrize("name", ["binary forest", "boosted regressor", "binary xgboost"])
+def test_paths_are_weighed_by_the_data_if_there_is_any(name):
+    rows = np.r_[X, X[X[:, 2] > 0][:100]]  # they reach every node, in other shares than the training rows
+    ours, theirs = (
+        kind(fitted(name), shap.maskers.Independent(rows, 400), feature_perturbation="tree_path_dependent")
+        for kind in (cx.Explainer, shap.TreeExplainer)
+    )
+    assert_same(ours.shap_values(X[:100]), theirs.shap_values(X[:100]))
+    assert_same(ours.expected_value, theirs.expected_value)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -102,6 +113,8 @@ def test_the_background_is_whole_unless_a_masker_cuts_it():
     assert cx.Explainer(model, masker).expected_value == pytest.approx(model.predict(masker.data).mean())
     with pytest.raises(cx.InputError, match="Partition"):
         cx.Explainer(model, shap.maskers.Partition(X))
+    with pytest.raises(cx.InputError, match="equally likely"):
+        cx.Explainer(model, shap.kmeans(X, 3))
 
 
 def test_zero_covers_of_catboost():

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 
 import numpy as np
 import onnx
@@ -113,7 +114,7 @@ def test_exports(kind, n_classes, data, tmp_path):
     onnx.save(export, tmp_path / "model.onnx")
     verdict = explainer.equivalent(tmp_path / "model.onnx")
     assert verdict.holds is True
-    assert np.abs(run(export, X)[1] - model.predict_proba(X)).max() <= verdict.rounding + 2e-7
+    assert np.abs(run(export, X)[1] - model.predict_proba(X)).max() <= verdict.bound == 1e-5
     assert cx.Explainer(export).equivalent(explainer).holds is True
     moved = with_a_threshold_moved(export)
     verdict = pickle.loads(pickle.dumps(explainer.equivalent(moved)))
@@ -136,8 +137,44 @@ def test_rounding_that_shows_is_a_difference(data):
     model = XGBRegressor(n_estimators=20, n_jobs=1).fit(X, 1e5 * (y + 9))
     explainer = cx.Explainer(model, X)
     verdict = explainer.equivalent(to_onnx(model))
-    assert verdict.holds is False and "mostly the rounding" in verdict.message and verdict.decisions is None
-    assert explainer.equivalent(to_onnx(model), atol=verdict.rounding)
+    assert (
+        verdict.holds is False and "rounding of their sums" in verdict.message and verdict.decisions is None
+    )
+    assert explainer.equivalent(to_onnx(model), atol=float(re.findall(r"atol=(.*)\.", verdict.message)[0]))
+    assert explainer.equivalent(model, atol=0).bound == 0
+
+
+@pytest.mark.usefixtures("no_samples")
+@pytest.mark.filterwarnings("ignore::constrained_xai.errors.IncompleteWarning")
+@pytest.mark.parametrize("kind", [XGBRegressor, XGBClassifier, ensemble.RandomForestClassifier])
+def test_no_proof_is_false_of_the_rounded_outputs(kind, data):
+    X, y = data
+    model = kind(n_estimators=20, max_depth=4, random_state=0, n_jobs=1)
+    model.fit(X, 9 + y if kind is XGBRegressor else y > 1)
+    explainer, export = cx.Explainer(model, X), to_onnx(model)
+    largest = np.abs(run(export, X)[-1].squeeze() - outputs(model, X)).max()
+    verdict = explainer.equivalent(export, atol=0.99 * largest)
+    assert largest > 0 and verdict.holds is not True
+    assert verdict.holds is False or largest < verdict.bound < 50 * largest
+    assert verdict.holds is False or explainer.equivalent(export, atol=verdict.bound).holds is True
+
+
+def test_the_last_digit_of_a_link_is_the_frameworks_own(data):
+    X, y = data
+    model = XGBClassifier(n_estimators=1, max_depth=2, n_jobs=1).fit(X, pd.qcut(y, 3, labels=False))
+    export = to_onnx(model)
+    verdict = cx.Explainer(model, X).equivalent(export, atol=0)
+    rows = X if verdict.holds else verdict.witness
+    assert verdict.holds == np.array_equal(run(export, rows)[1], model.predict_proba(rows))
+
+
+def test_a_row_is_found_that_rounding_puts_across_the_boundary(data):
+    X, y = data
+    model = ensemble.RandomForestClassifier(100, max_depth=5, random_state=0).fit(X, y > 0.5)
+    export = to_onnx(model)
+    decisions = cx.Explainer(model, X).equivalent(export).decisions
+    assert decisions.holds is False
+    assert model.predict(decisions.witness) != run(export, decisions.witness)[0]
 
 
 def test_trees_columns_and_classes_in_another_order(data):

@@ -13,7 +13,6 @@ from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBClassifier
 
 import constrained_xai as cx
-from constrained_xai.verdicts import flips
 from tests.support.worlds import FAMILIES, integer_world, random_world
 
 
@@ -60,20 +59,18 @@ def test_missing_values_count_but_ordinary_witnesses_come_first(family, seed):
             assert ordinary != ("missing value" in verdict.message)
 
 
-@pytest.mark.parametrize("by_forks", [False, True])
+@pytest.mark.parametrize("without_data", [False, True])
 @pytest.mark.parametrize("seed", [0, 2, 3])
 @pytest.mark.parametrize("family", ["tree", "tied_forest", "boosting"])
-def test_under_rules(family, seed, by_forks, monkeypatch):
+def test_under_rules(family, seed, without_data, monkeypatch):
     world = integer_world(family, seed, n_rules=3 + 2 * seed, width=2)
     theory = world.theory | cx.Theory({name: cx.Integer(0, 2, missing=False) for name in world.names})
-    if by_forks:  # with no real rows and no first try, every answer comes from the search fork by fork
-        monkeypatch.setattr(flips, "WHOLE_NODES", 0)
-    explainer = cx.Explainer(world.model, None if by_forks else world.data, theory=theory)
+    explainer = cx.Explainer(world.model, None if without_data else world.data, theory=theory)
     for features in (*"abcde", "ac"):
         verdict, truth = check(world, explainer, features, world.predict, world.labels)
         movable = parts(world, features, np.arange(len(world.rows)))
         assert verdict.vacuous == (not movable.any() and "never tests" not in verdict.message)
-        if not by_forks:
+        if not without_data:
             rows = world.rows[world.possible][::3]
             everyone = verdict.affected(rows, everyone=True)
             assert (everyone.status == np.where(truth[rows.index], "proved", "impossible")).all()
@@ -103,6 +100,17 @@ def test_thresholds_and_tolerances(loss, seed):
         explainer = cx.Explainer(model, world.data, theory=theory, threshold=cut)
         check(world, explainer, name, lambda rows, cut=cut: model.predict(rows) >= cut, values >= cut)
     assert answers == {True, False}
+
+
+def test_a_move_that_only_rounding_makes():
+    """The trees add up to 9 at both values, but at x = 1 that is rounded to 16."""
+    X = pd.DataFrame({"x": [0, 1]})
+    model = ensemble.RandomForestRegressor(3, bootstrap=False).fit(X, [0, 1])
+    for member, leaves in zip(model.estimators_, ([9, 1e17], [0, 9], [0, -1e17]), strict=True):
+        member.tree_.value[1:, 0, 0] = leaves
+    moved = np.ptp(model.predict(X))
+    assert cx.Explainer(model, tolerance=0.9 * moved).can_flip("x").holds is True
+    assert cx.Explainer(model, tolerance=1.1 * moved).can_flip("x").holds is False
 
 
 def test_a_feature_that_matters_only_far_from_the_boundary():

@@ -102,9 +102,20 @@ def test_a_pinned_feature_is_called_vacuous():
     assert verdict.vacuous and "other" in verdict.message
 
 
+def test_a_fall_that_only_rounding_makes():
+    """The trees add 1 + 0 + 0 at x = 0, and 1e17 + 3 - 1e17 at x = 1, where the 3 is lost."""
+    X = pd.DataFrame({"x": [0, 1]})
+    model = ensemble.RandomForestRegressor(3, bootstrap=False).fit(X, [0, 1])
+    for member, leaves in zip(model.estimators_, ([1, 1e17], [0, 3], [0, -1e17]), strict=True):
+        member.tree_.value[1:, 0, 0] = leaves
+    assert np.diff(model.predict(X)) < 0
+    verdict = cx.Explainer(model, X).is_monotone("x")
+    assert verdict.holds is False and "no more than rounding" in verdict.message
+
+
 def test_a_link_that_falls():
     X = pd.DataFrame({"x": np.arange(40.0)})
-    boosted = ensemble.GradientBoostingClassifier(n_estimators=3).fit(X, X.x > 20)
+    boosted = ensemble.GradientBoostingClassifier(n_estimators=3, max_depth=1).fit(X, X.x > 20)
     for inner in (boosted, ensemble.RandomForestClassifier(3, random_state=0).fit(X, X.x > 20)):
         model = CalibratedClassifierCV(FrozenEstimator(inner)).fit(X, X.x <= 20)
         explainer = cx.Explainer(model, X)
