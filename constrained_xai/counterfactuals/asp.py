@@ -14,8 +14,8 @@ from constrained_xai.counterfactuals.scope import Scope
 from constrained_xai.errors import UnsupportedModelError
 from constrained_xai.explanations.setting import Row, Setting
 from constrained_xai.model.sets import CellSets
-from constrained_xai.model.trees import score_rows
 from constrained_xai.results.base import shown
+from constrained_xai.search.tree.paths import node_scores
 from constrained_xai.theory.clauses import Clauses
 from constrained_xai.theory.features import Feature, LevelFeature
 
@@ -139,24 +139,13 @@ def _clauses(clauses: Clauses, kind: str, terms: list[str]) -> Iterator[str]:
 
 
 def _tree(setting: Setting, row: Row, scope: Scope) -> Iterator[str]:
-    trees, scores = setting.space.model.trees, _leaf_scores(setting)
+    trees, scores = setting.space.model.trees, node_scores(setting.space.model)
     labels, wanted = setting.head.predict(scores).tolist(), _wanted(setting, row, scope, scores)
     for node, (split, right) in enumerate(zip(trees.split.tolist(), trees.right.tolist(), strict=True)):
         if split >= 0:
             yield f"node({node},split({split}),{node + 1},{right})."
         else:
             yield f"leaf({node},{quoted(shown(labels[node]))})." + f" wanted({node})." * bool(wanted[node])
-
-
-def _leaf_scores(setting: Setting) -> np.ndarray:
-    """Return the model's scores for a row that ends in each node."""
-    model, trees = setting.space.model, setting.space.model.trees
-    sums, first = np.tile(model.arithmetic.start, (len(trees.value), 1)), trees.first_score[0]
-    sums[:, first : first + trees.value.shape[1]] += trees.value
-    sums = sums.astype(model.dtype).astype(float)
-    no_trees = trees._replace(first_score=np.empty(0, np.int32))  # so that the sums are only finished
-    score_rows(no_trees, model.splits, model.arithmetic, np.zeros((len(sums), 1), np.int32), sums)
-    return sums.astype(model.dtype)
 
 
 def _wanted(setting: Setting, row: Row, scope: Scope, scores: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Hashable, Sequence
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,10 @@ from constrained_xai.errors import IncompleteWarning, InputError
 from constrained_xai.explanations.actions import as_names
 from constrained_xai.explanations.contrastive import Change
 from constrained_xai.explanations.literals import Literals
-from constrained_xai.explanations.running import Answers, answer, replay
+from constrained_xai.explanations.running import answer
 from constrained_xai.explanations.setting import Row, Session, Setting
 from constrained_xai.explanations.status import Status
 from constrained_xai.explanations.subject import Subject
-from constrained_xai.results.base import PRINTED_ROWS
 from constrained_xai.results.contrast import Contrast
 from constrained_xai.results.enumeration import Contrasts
 from constrained_xai.search.clock import Clock
@@ -81,10 +79,8 @@ class Counterfactuals(Contrasts):
         numbers = tuple(map(setting.feature_number, as_names(fixed, "fixed")))
         scope = Scope(minimal, numbers, formulas, max_changes, target)
         answers = answer(setting, table, scope, subject.runner, seconds, "counterfactuals")
-        super().__init__(answers, minimal == "size", None, seconds)
-        deployment = copy(subject.deployment)
-        deployment.data = None  # a result holds no other row
-        vars(self).update(_deployment=deployment, _scope=scope, _seconds=seconds)
+        super().__init__(answers, minimal == "size", None, seconds, subject.deployment)
+        vars(self).update(_scope=scope, _seconds=seconds)
 
     def exists(self, query: str | None = None) -> Answer:
         """Does some counterfactual satisfy the query (brave reasoning)? Without one: is there any?
@@ -152,25 +148,12 @@ class Counterfactuals(Contrasts):
             return FOUND
         return self._progress.aside(lambda session: within(session, search, search.box, search.most)[0])
 
-    def _described(self, first: int, stop: int) -> list[Change]:
-        search, row = self._progress.search, self._found.row
-
-        def describe(session: Session, point: np.ndarray) -> Change:
-            if self._scope.minimal:
-                return described(session, row, search, self._scope.where, point)
-            cells = np.packbits(Literals.of(self._setting, point, "feature").costs() == 0)
-            return Change(Status.PROVED, point, cells, int(search.literals.broken(point).sum()))
-
-        points = search.found[first : max(stop, 4 * first + PRINTED_ROWS)]  # they share a call of the model
-        changes = self._progress.aside(
-            lambda session: [describe(session, own) for own in points], timed=False
-        )
-        self._replay(self._setting, changes)
-        return changes
-
-    def _replay(self, setting: Setting, changes: list[Change]) -> None:
-        table = self._table.take(np.zeros(len(changes), int))
-        replay(self._deployment, Answers(setting, table, self._point[None], self._scores[None], changes))
+    def _describe(self, session: Session, point: np.ndarray) -> Change:
+        search = self._progress.search
+        if self._scope.minimal:
+            return described(session, self._found.row, search, self._scope.where, point)
+        cells = np.packbits(Literals.of(self._setting, point, "feature").costs() == 0)
+        return Change(Status.PROVED, point, cells, int(search.literals.broken(point).sum()))
 
     def _headline(self) -> str:
         return (

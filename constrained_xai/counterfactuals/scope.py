@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from itertools import pairwise
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,9 +19,11 @@ from constrained_xai.explanations.cheapest import FIRST_NODES
 from constrained_xai.explanations.contrastive import Change, describe_change
 from constrained_xai.explanations.literals import Literals
 from constrained_xai.explanations.setting import Row, Session, Setting
+from constrained_xai.explanations.splitting import Fact
 from constrained_xai.explanations.status import Status
 from constrained_xai.model.sets import from_masks
 from constrained_xai.model.table import Table
+from constrained_xai.results.enumeration import Opened
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, find_cheap
 from constrained_xai.search.problem import Problem
 from constrained_xai.theory.clauses import Clauses
@@ -30,32 +33,26 @@ from constrained_xai.theory.formulas import Atom, Formula, atoms
 Minimal = Literal["subset", "size"] | None
 
 
-class Opened(NamedTuple):
-    """A row's search, which has not begun."""
-
-    row: Row
-    search: ContrastSearch
-    status: Status = Status.PROVED
-
-
 class EveryPoint(ContrastSearch):
     """Lists each combination of cells, fewest changes first."""
 
-    def advance(self, session: Session) -> bool:
-        if advanced := super().advance(session):
-            self.complete = False  # changing nothing is not the end here
-        return advanced
+    def facts(self, point: np.ndarray) -> list[Fact]:
+        offsets = self.literals.offsets[: self.literals.size + 1].tolist()
+        return [
+            (slice(first, stop), np.arange(stop - first) == cell)
+            for (first, stop), cell in zip(pairwise(offsets), point, strict=False)
+        ]
 
-    def blocking(self) -> Clauses:
+    def blocking(self, points: list[np.ndarray]) -> Clauses:
         sizes, width = np.diff(self.literals.offsets), self.literals.size
         others = from_masks(
             (feature, np.arange(sizes[feature]) != point[feature])
-            for point in self.found
+            for point in points
             for feature in range(width)
             if sizes[feature] > 1
         )
-        start = np.arange(len(self.found) + 1, dtype=np.int32) * np.int32((sizes[:width] > 1).sum())
-        return Clauses(start, others, np.full(len(self.found), -1, np.int32))
+        start = np.arange(len(points) + 1, dtype=np.int32) * np.int32((sizes[:width] > 1).sum())
+        return Clauses(start, others, np.full(len(points), -1, np.int32))
 
     def list_outright(self, session: Session) -> bool:
         return False
@@ -170,8 +167,6 @@ def described(
         for feature in sets.variable.tolist():
             mask = sets.mask(0, setting.space.sizes[feature])
             alike[setting.cells(feature)] &= mask == mask[point[feature]]
-    if search.question == (row.stay,):  # the row is in the target; of two classes, ranges keep the other one
-        row = row._replace(stay=setting.reached(row, point))
     return describe_change(session, row, search.question, literals, point, alike)
 
 

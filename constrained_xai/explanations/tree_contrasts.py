@@ -1,189 +1,136 @@
-"""The contrasts of a single tree without rules, in one walk (Audemard et al., 2023, Proposition 5).
+"""All minimal contrasts of a single tree at once (Audemard et al., 2023, Proposition 5).
 
-The walk carries a point that follows the path and has moved no further than it must. A variable's cells lie on
-*chains* that lead away from the row's own, along which a cell breaks all the literals that the one before it
-breaks. So a move takes the first cell of a chain that fits, and the walk turns back once the point has gone
-beyond one that reached the goal.
+One walk finds the nearest points of the leaves. Where such a point breaks a rule, the oracle searches that leaf.
+Under a Krom theory the leaf then has one minimal point, which one request finds and one a condition confirms.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
-
 import numpy as np
 
+from constrained_xai.explanations.cheapest import FIRST_NODES
 from constrained_xai.explanations.literals import Literals
-from constrained_xai.jit import inline, kernel, step
-from constrained_xai.model.sets import CellSets, contains
-from constrained_xai.model.trees import Trees
-from constrained_xai.search.clock import Clock, out_of_time
+from constrained_xai.explanations.setting import Session
+from constrained_xai.explanations.splitting import Breaches, parts_without
+from constrained_xai.jit import kernel
+from constrained_xai.model.sets import contains
 from constrained_xai.search.goals import Question
-from constrained_xai.search.paths import node_scores
-from constrained_xai.search.requests import meets
-from constrained_xai.theory.space import Space
+from constrained_xai.search.oracle import FOUND, UNKNOWN, Oracle, find_cheap
+from constrained_xai.search.solvers import TreeSolver, is_plain
+from constrained_xai.search.tree.checks import pack
+from constrained_xai.search.tree.paths import narrow_to
+from constrained_xai.search.tree.walk import Chains, walk
 
-SPARE_POINTS = (
-    5_000  # beyond one a node. Levels of categoricals multiply, and so many are better found lazily.
-)
-
-_TURN = np.dtype([(name, "i4") for name in ("split", "left", "before")], align=True)
-
-
-class _Tree(NamedTuple):
-    scores: np.ndarray  # of each node
-    n_chained: np.ndarray  # of each variable: its ordered cells, if all its conditions are thresholds on them
+MOST_IN_A_LEAF = 200  # points; other theories can give exponentially many, which are better found lazily
+TIME_SHARE = 0.5  # for the repairs, which show nothing until all are done; the lazy search gets the rest
 
 
-_TREES: WeakKeyDictionary[Space, _Tree] = WeakKeyDictionary()
-
-
-def tree_candidates(
-    space: Space, question: Question, literals: Literals, box: np.ndarray, clock: Clock
+def tree_contrasts(
+    session: Session, question: Question, literals: Literals, box: np.ndarray, most: float, minimum: bool
 ) -> np.ndarray | None:
-    """Return points among which every minimal contrast occurs, or None where this walk cannot tell."""
-    trees, own = space.model.trees, literals.point
-    if trees.size != 1 or space.clauses.size or not box[space.offsets[:-1] + own].all():
+    """Return a point for each minimal contrast of at most so many literals, smallest first.
+
+    With ``minimum``, only those of least size. None means that they cannot be listed this way.
+    """
+    solver, own, offsets = session.setting.solver, literals.point, literals.offsets
+    if not isinstance(solver, TreeSolver) or not is_plain(question) or not box[offsets[:-1] + own].all():
         return None
-    if any(comparison.softmax for goal in question for comparison in goal):  # type: ignore[union-attr]
+    chains, costs = Chains(own, offsets, solver.n_chained, box, literals.by_condition), literals.costs()
+    if (arrivals := walk(solver.space, solver.leaves_meeting(question), chains, session.clock)) is None:
         return None
-    if space not in _TREES:
-        _TREES[space] = _Tree(node_scores(space.model), _n_chained(space))
-    scores, n_chained = _TREES[space]
-    wanted = meets(question, [scores])
-    points = np.empty((len(wanted) + SPARE_POINTS, len(own)), np.int32)
-    chains = _Chains(own, space.offsets, n_chained, box, literals.by_condition)
-    count = _walk(trees, space.splits, wanted, chains, clock, np.empty(len(wanted), _TURN), points)
-    return None if count < 0 else points[:count]
+
+    def sifted(points: np.ndarray, possible: np.ndarray) -> np.ndarray:
+        sizes = costs[offsets[:-1] + points].sum(axis=1)
+        limit = min(most, sizes[possible].min(initial=np.inf)) if minimum else most
+        order = np.lexsort((~possible, sizes))[: np.count_nonzero(sizes <= limit)]
+        return order[_minimal(literals, points[order], possible[order])]
+
+    points, leaves, possible = arrivals
+    kept = sifted(points, possible)
+    if possible[kept].all():
+        return points[kept]
+    repairs = _Repairs(session.oracle(question), literals, FIRST_NODES + solver.head_start)
+    for point in points[kept[possible[kept]]]:
+        repairs.add(point)
+    for number in kept[~possible[kept]].tolist():
+        if repairs.repeated_by(points[number]) is None:
+            leaf = box.copy()
+            narrow_to(solver.paths, leaves[number], offsets, leaf)
+            if not repairs.search(leaf, points[number]):
+                return None
+    points = np.array(repairs.points, np.int32).reshape(-1, len(own))
+    return points[sifted(points, np.ones(len(points), bool))]
 
 
-def _n_chained(space: Space) -> np.ndarray:
-    sets = space.conditions
-    of_run = np.repeat(np.arange(sets.size), np.diff(sets.start))
-    inner = (sets.runs > 0) & (sets.runs < space.n_ordered[sets.variable[of_run], None])
-    n_chained = space.n_ordered.copy()
-    n_chained[sets.variable[np.bincount(of_run, inner.sum(axis=1), sets.size) > 1]] = 0
-    return n_chained
+class _Repairs:
+    """Collects possible points, of which none breaks all the literals that an earlier one does."""
 
+    def __init__(self, oracle: Oracle, literals: Literals, nodes: int) -> None:
+        self._oracle, self._literals, self._nodes, self._costs = oracle, literals, nodes, literals.costs()
+        self._breaches, self._reserve = Breaches(literals), oracle.clock.remaining() * (1 - TIME_SHARE)
+        self.points: list[np.ndarray] = []
+        self._broken: list[int] = []
 
-class _Chains(NamedTuple):
-    """At feature level all other cells make one chain. At condition level one leads up and one down, and each
-    cell that is on neither is a chain of its own."""
+    def add(self, point: np.ndarray) -> None:
+        self.points.append(point)
+        self._broken.append(pack(self._literals.broken(point)))
 
-    own: np.ndarray
-    offsets: np.ndarray
-    n_chained: np.ndarray
-    box: np.ndarray
-    by_condition: bool
+    def repeated_by(self, point: np.ndarray) -> np.ndarray | None:
+        """Return a known point whose broken literals this one breaks too."""
+        kept = ~pack(self._literals.broken(point))
+        return next((self.points[number] for number, own in enumerate(self._broken) if not own & kept), None)
 
-
-@inline
-def _next_cell(chains: _Chains, variable: int, cell: int) -> int:
-    """Return the next cell of a chain, or -1."""
-    own, n_chained = chains.own[variable], chains.n_chained[variable]
-    if not chains.by_condition:
-        cell = cell + 1 if cell + 1 < chains.offsets[variable + 1] - chains.offsets[variable] else 0
-        return -1 if cell == own else cell
-    after = cell + 1 if cell > own else cell - 1
-    return after if max(own, cell, after) < n_chained else -1
-
-
-@inline
-def _heads_chain(chains: _Chains, variable: int, cell: int) -> bool:
-    own = chains.own[variable]
-    return cell != own and (abs(cell - own) == 1 or max(own, cell) >= chains.n_chained[variable])
-
-
-@step
-def _is_beyond(chains: _Chains, point: np.ndarray, other: np.ndarray) -> bool:
-    """Has each variable gone at least as far in ``point`` as in ``other``, on the same chain?"""
-    for variable in range(len(point)):
-        own, near, far = chains.own[variable], other[variable], point[variable]
-        if near in (own, far):
-            continue
-        if far == own:
-            return False
-        chained = max(own, far) < chains.n_chained[variable] and min(own, far) < near < max(own, far)
-        if chains.by_condition and not chained:
-            return False
-    return True
-
-
-@step
-def _first_fit(chains: _Chains, splits: CellSets, path: np.ndarray, variable: int, cell: int) -> int:
-    """Return the first cell of a chain, from this one on, that takes every turn of the path, or -1."""
-    while cell >= 0:
-        depth = len(path) if chains.box[chains.offsets[variable] + cell] else -1
-        while depth > 0:
-            turn = path[depth - 1]
-            fits = splits.variable[turn.split] != variable or contains(splits, turn.split, cell) == turn.left
-            depth = depth - 1 if fits else -1
-        if depth == 0:
-            break
-        cell = _next_cell(chains, variable, cell)
-    return cell
+    def search(self, box: np.ndarray, start: np.ndarray) -> bool:
+        """Add the minimal points of a box that break what ``start`` does. Return False if that is hard."""
+        literals, forced = self._literals, self._literals.broken(start)
+        for cells, mask in self._breaches.of(forced):
+            box[cells] &= mask
+        boxes, n_found = [box], 0
+        while boxes:
+            box, point = boxes.pop(), np.empty_like(start)
+            outcome = find_cheap(
+                self._oracle, box, literals.point, point, self._costs, np.inf, 1, self._nodes
+            )
+            if outcome == FOUND:
+                if (known := self.repeated_by(point)) is None:
+                    self.add(known := point)
+                boxes += parts_without(box, self._breaches.of(literals.broken(known) & ~forced))
+                n_found += 1
+            if (
+                outcome == UNKNOWN
+                or n_found > MOST_IN_A_LEAF
+                or self._oracle.clock.remaining() < self._reserve
+            ):
+                return False
+        return True
 
 
 @kernel
-def _walk(
-    trees: Trees,
-    splits: CellSets,
-    wanted: np.ndarray,
-    chains: _Chains,
-    clock: Clock,
-    path: np.ndarray,
-    points: np.ndarray,
-) -> int:
-    """Write the points, and return their number, or -1 if room or time runs out."""
-    point, moved = chains.own.copy(), np.empty(len(points), np.int64)  # a bit a variable, modulo 64
-    count, node, depth = 0, 0, 0
-    pending = [(0, 0, 0)][:0]  # the depth of a turn, its node, and the cell that takes it the other way
-    while True:
-        while trees.split[node] >= 0:  # follow the point, and note the moves that would leave its path
-            split, turn = trees.split[node], path[depth]
-            variable = splits.variable[split]
-            cell, size = point[variable], chains.offsets[variable + 1] - chains.offsets[variable]
-            left = contains(splits, split, cell)
-            turn.split, turn.left, turn.before = split, not left, cell
-            branches = chains.by_condition and cell == chains.own[variable]
-            for head in range(size if branches else 1):
-                if not branches or _heads_chain(chains, variable, head):
-                    start = head if branches else _next_cell(chains, variable, cell)
-                    fit = _first_fit(chains, splits, path[: depth + 1], variable, start)
-                    if fit >= 0:
-                        pending.append((depth, node, fit))
-            turn.left, node, depth = left, node + 1 if left else trees.right[node], depth + 1
-        if wanted[node]:
-            if count == len(points):
-                return -1
-            for variable in range(len(point)):
-                points[count, variable] = point[variable]
-            moved[count] = _moved(chains, point)
-            count += 1
-        beyond = True
-        while beyond:
-            if not pending:
-                return count
-            if out_of_time(clock, count + len(point)):
-                return -1
-            back, node, cell = pending.pop()
-            while depth > back:
-                depth -= 1
-                point[splits.variable[path[depth].split]] = path[depth].before
-            turn = path[depth]
-            point[splits.variable[turn.split]] = cell
-            turn.left = contains(splits, turn.split, cell)
-            node, depth = node + 1 if turn.left else trees.right[node], depth + 1
-            bits, beyond = _moved(chains, point), False
-            for number in range(count):
-                if not moved[number] & ~bits and _is_beyond(chains, point, points[number]):
-                    beyond = True
-                    break
-
-
-@inline
-def _moved(chains: _Chains, point: np.ndarray) -> int:
-    bits = 0
-    for variable in range(len(point)):
-        bits |= int(point[variable] != chains.own[variable]) << (variable & 63)
-    return bits
+def _minimal(literals: Literals, points: np.ndarray, possible: np.ndarray) -> np.ndarray:
+    """Return a Boolean a point: do the literals that it breaks include those of no earlier possible point?"""
+    sets, own, n_words = literals.sets, literals.point, len(literals.sets.variable) // 64 + 1
+    minimal, broken, count = (
+        np.empty(len(points), np.bool_),
+        np.empty((len(points), 1 + n_words), np.int64),
+        0,
+    )
+    for number in range(len(points)):
+        bits, point = broken[count], points[number]
+        for word in range(len(bits)):
+            bits[word] = 0
+        for index in range(len(sets.variable)):
+            variable = sets.variable[index]
+            if point[variable] != own[variable] and contains(sets, index, point[variable]) != contains(
+                sets, index, own[variable]
+            ):
+                bits[0] |= 1 << (variable & 63)  # which settles most comparisons
+                bits[1 + (index >> 6)] |= 1 << (index & 63)
+        included = False
+        for earlier in range(count):
+            word = 0
+            while word < len(bits) and not broken[earlier, word] & ~bits[word]:
+                word += 1
+            included |= word == len(bits)
+        minimal[number] = not included
+        count += not included and possible[number]
+    return minimal

@@ -18,9 +18,10 @@ from constrained_xai.explanations.contrastive import Change
 from constrained_xai.explanations.least import LeastReasonSearch
 from constrained_xai.explanations.literals import Level, Literals, check_level
 from constrained_xai.explanations.running import Answers, answer, replay
-from constrained_xai.explanations.setting import Row, Session
+from constrained_xai.explanations.setting import Row, Session, Setting
 from constrained_xai.explanations.status import Status
 from constrained_xai.explanations.subject import Subject
+from constrained_xai.model.deployment import Deployment
 from constrained_xai.results.base import joined
 from constrained_xai.results.contrast import Contrast
 from constrained_xai.results.lazy import Enumeration
@@ -31,7 +32,7 @@ from constrained_xai.search.goals import ANYTHING
 REPLAYED_AT_FIRST = {"feature": 32, "condition": 512}
 
 
-class _Opened(NamedTuple):
+class Opened(NamedTuple):
     """A search that has not begun."""
 
     row: Row
@@ -54,16 +55,14 @@ class _Opening:
         if self.limit is not None and (not isinstance(self.limit, int | np.integer) or self.limit < 1):
             raise InputError(f"limit= is a whole number, 1 or more, or None; got {self.limit!r}.")
 
-    def __call__(self, session: Session, row: Row) -> _Opened:
+    def __call__(self, session: Session, row: Row) -> Opened:
         setting, literals = session.setting, Literals.of(session.setting, row.point, self.level)
         if self.reasons:
-            return _Opened(row, (LeastReasonSearch if self.minimum else ReasonSearch)(row, literals))
+            return Opened(row, (LeastReasonSearch if self.minimum else ReasonSearch)(row, literals))
         question, possible = setting.wanted(row, self.target), setting.space.possible(row.point)
         if question is None:
-            return _Opened(
-                row, ContrastSearch(ANYTHING, literals, possible, found=[row.point], complete=True)
-            )
-        return _Opened(row, ContrastSearch(question, literals, possible, minimum=self.minimum))
+            return Opened(row, ContrastSearch(ANYTHING, literals, possible, found=[row.point], complete=True))
+        return Opened(row, ContrastSearch(question, literals, possible, minimum=self.minimum))
 
 
 class Features(tuple):
@@ -108,6 +107,7 @@ class Reasons(Enumeration[Reason]):
     """
 
     _kind, _columns = Reason, ["size", "features", "conditions"]
+    _HEADER = ("", "conditions")
 
     @cached_property
     def in_some(self) -> Features:
@@ -158,22 +158,34 @@ class Contrasts(Enumeration[Contrast]):
     """
 
     _kind, _columns = Contrast, ["prediction", "cost", "features", "conditions"]
-    _deployment: Any
+    _HEADER = ("", "prediction", "conditions")
+    _deployment: Deployment
+
+    def __init__(
+        self, answers: Answers, minimum: bool, limit: int | None, seconds: float, deployment: Deployment
+    ) -> None:
+        super().__init__(answers, minimum, limit, seconds)
+        vars(self).update(_deployment=copy(deployment))
+        self._deployment.data = None  # a result holds no other row
 
     def _described(self, first: int, stop: int) -> list[Change]:
-        search, row = self._progress.search, self._found.row
+        search = self._progress.search
         points = search.found[first : max(stop, 4 * first + REPLAYED_AT_FIRST[search.literals.level])]
-        if search.question == ANYTHING:
-            return [Change(Status.PROVED, row.point, cost=0)]
         changes = self._progress.aside(
-            lambda session: [describe(session, row, search.question, search.literals, own) for own in points],
-            timed=False,
+            lambda session: [self._describe(session, point) for point in points], timed=False
         )
-        table = self._table.take(np.zeros(len(changes), int))
-        replay(
-            self._deployment, Answers(self._setting, table, self._point[None], self._scores[None], changes)
-        )
+        self._replay(self._setting, changes)
         return changes
+
+    def _describe(self, session: Session, point: np.ndarray) -> Change:
+        search = self._progress.search
+        if search.question == ANYTHING:
+            return Change(Status.PROVED, point, cost=0)
+        return describe(session, self._found.row, search.question, search.literals, point)
+
+    def _replay(self, setting: Setting, changes: list[Change]) -> None:
+        table = self._table.take(np.zeros(len(changes), int))
+        replay(self._deployment, Answers(setting, table, self._point[None], self._scores[None], changes))
 
     def _line(self, item: Contrast) -> tuple[str, ...]:
         conditions = joined(item.conditions)
@@ -207,7 +219,4 @@ def all_contrasts(
     opening, table = _Opening(False, minimum, level, limit, target), subject.one_row(x)
     seconds = subject.seconds(time_limit)
     answers = answer(subject.setting(table.layout), table, opening, subject.runner, seconds, "contrasts")
-    contrasts, deployment = Contrasts(answers, minimum, limit, seconds), copy(subject.deployment)
-    deployment.data = None  # a result holds no other row
-    vars(contrasts).update(_deployment=deployment)
-    return contrasts
+    return Contrasts(answers, minimum, limit, seconds, subject.deployment)

@@ -24,6 +24,7 @@ from constrained_xai.theory.conditions import Condition
 from constrained_xai.theory.features import NumberFeature
 from constrained_xai.theory.types import Integer
 
+HAIR = 0.49  # of a unit; a cut halfway between whole numbers is not one
 CAVEATS = {
     Status.PARTIAL: "time ran out: the plan works, but a cheaper one may exist",
     Status.UNKNOWN: "time ran out before any plan was found or ruled out",
@@ -52,6 +53,8 @@ class Plan(Contrast):
     Its conditions and its counterfactual keep to the actions too.
     """
 
+    _PLURAL = "Plans"
+
     def _condition(self, feature: int, mask: np.ndarray) -> Condition:
         if feature not in self._stops:
             return super()._condition(feature, mask)
@@ -70,9 +73,13 @@ class Plan(Contrast):
         numbers, text = after.numbers.copy(), {column: own.copy() for column, own in after.text.items()}
         beyond = False
         for feature, (low, high) in self._stops.items():
-            column = self._setting.space.features[feature].columns[0]
+            own = self._setting.space.features[feature]
+            column = own.columns[0]
             if not low <= (value := after.as_numbers(column)[0]) <= high:
-                text.get(column, numbers[:, column])[0], beyond = min(max(value, low), high), True
+                end, whole = (high, np.floor(high)) if value > high else (low, np.ceil(low))
+                fits = own.cells_of(np.array([whole]))[0] == self._found.point[feature]
+                end = whole if fits and column in self._setting.space.counts else end
+                text.get(column, numbers[:, column])[0], beyond = end, True
         if not beyond:
             return after
         data = after.layout.build(numbers, text).data
@@ -86,6 +93,17 @@ class Plan(Contrast):
             for feature, (low, high) in stops.items()
             if feature in self._changed
         }
+
+    def _barely_moved(self) -> Iterator[str]:
+        """Yield the features that are whole in the row, and only a hair from their new cell."""
+        for feature in self._changed:
+            own, cell = self._setting.space.features[feature], self._found.point[feature]
+            whole = (
+                isinstance(own, NumberFeature)
+                and float(self._table.as_numbers(own.columns[0])[0]).is_integer()
+            )
+            if whole and own.distances(self._table)[0, cell] < HAIR:
+                yield str(own.name)
 
     def _headline(self) -> str:
         if self._target is None:
@@ -112,6 +130,8 @@ class Plans(Result, Sequence[Plan]):
     prediction
         What the row itself is predicted.
     """
+
+    _HEADER, _PLURAL = ("plan", "condition", "change"), "Plans"
 
     def __getitem__(self, position: Any) -> Any:
         return self._plans[position]
@@ -184,16 +204,10 @@ class PlansByRow(Batch[Plans]):
 
 
 def _hints(plans: Sequence[Plan]) -> list[str]:
-    """Point out a whole number that moves by a hair, as 40 to 39.999: its column may be a count."""
-    names = {
-        str(name): None
-        for plan in plans
-        for name, (old, new) in plan.changes.items()
-        if isinstance(old, float) and isinstance(new, float) and old.is_integer() and abs(new - old) < 0.5
-    }
-    return [
-        f"Hint: if only whole numbers occur in {', '.join(names)}, declare Integer() in the theory."
-    ] * bool(names)
+    """Point out a move that is priced by a hair, as from 40 to 39.999: its column may be a count."""
+    names = ", ".join(dict.fromkeys(name for plan in plans for name in plan._barely_moved()))
+    advice = "If only whole numbers occur, declare Integer() in the theory."
+    return [f"Hint: the cost counts only a fraction of a unit in {names}. {advice}"] * bool(names)
 
 
 def _at_most(feature: Any, value: float) -> float:

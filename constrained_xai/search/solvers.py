@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
 from constrained_xai.circuits.form import CircuitModel
-from constrained_xai.search.checks import CompiledOracle, Propagator
 from constrained_xai.search.clock import Clock
 from constrained_xai.search.ensemble.solver import EnsembleSolver
-from constrained_xai.search.goals import Comparison
+from constrained_xai.search.goals import Comparison, Question
 from constrained_xai.search.oracle import Oracle
-from constrained_xai.search.paths import Paths, node_scores
 from constrained_xai.search.problem import Problem
 from constrained_xai.search.requests import meets
 from constrained_xai.search.sat import Encoding, SatOracle
-from constrained_xai.search.scan import ScanOracle
-from constrained_xai.theory.classes import classify
+from constrained_xai.search.tree.checks import CompiledOracle, Propagator
+from constrained_xai.search.tree.paths import Paths, count_chained, node_scores
+from constrained_xai.search.tree.relay import RelayOracle
+from constrained_xai.search.tree.scan import ScanOracle
 from constrained_xai.theory.compilation import compile_space
 from constrained_xai.theory.space import Space
 
 KEPT_CLAUSES = 2_000_000  # in the encodings that a circuit's solver keeps: about 250 MB
+LEAST_HEAD_START = 256  # nodes of the engine, which take about as long as the scan needs to get going
 
 
 class Solver(Protocol):
@@ -35,7 +36,7 @@ class Solver(Protocol):
 def solver_for(space: Space) -> Solver:
     if isinstance(space.model, CircuitModel):
         return CircuitSolver()
-    return TreeSolver(space) if space.model.trees.size == 1 and space.clauses.size else EnsembleSolver(space)
+    return TreeSolver(space) if space.model.trees.size == 1 else EnsembleSolver(space)
 
 
 class CircuitSolver:
@@ -59,23 +60,26 @@ class CircuitSolver:
 
 
 class TreeSolver:
-    """Scans the leaves of a single tree. The ensemble engine takes searches for two rows, and rounded softmaxes."""
+    """Under rules, backs the engine with a scan of a single tree's leaves.
+
+    The engine alone takes searches for two rows, and rounded softmaxes.
+    """
 
     def __init__(self, space: Space) -> None:
-        self.space, self._engine = space, EnsembleSolver(space)
-        self._paths, self._scores, self._plain = Paths.of(space), node_scores(space.model), Problem(space, ())
-        self._propagator = Propagator(self._plain)
-        self._gates = compile_space(space) if space.theory.compiled else None
+        self.space, self._engine, self._plain = space, EnsembleSolver(space), Problem(space, ())
+        self._gates = compile_space(space) if space.theory.compiled and space.clauses.size else None
 
     def __reduce__(self) -> tuple:
         return type(self), (self.space,)
 
     def oracle(self, problem: Problem, clock: Clock) -> Oracle:
-        simple = all(
-            isinstance(own, Comparison) and not own.softmax for goal in problem.question for own in goal
-        )
-        if problem.twins or not problem.keep_rules or not simple:
-            return self._engine.oracle(problem, clock)
+        engine, ruled = self._engine.oracle(problem, clock), problem.keep_rules and self.space.clauses.size
+        if problem.twins or not ruled or not is_plain(problem.question):
+            return engine
+        return RelayOracle(engine, self.head_start, partial(self.scan, problem, clock), problem.offsets)
+
+    def scan(self, problem: Problem, clock: Clock) -> ScanOracle:
+        """Return the leaf scan alone."""
         plain = not problem.extra and not problem.n_auxiliary
 
         def decider() -> Oracle:
@@ -83,17 +87,41 @@ class TreeSolver:
                 return CompiledOracle(self._gates, self._propagator.blocks, clock)
             return SatOracle(self._encoding if plain else Encoding(problem), clock)
 
-        def is_krom(box: np.ndarray) -> bool:
-            return plain and np.array_equal(box, self.space.usual) and self._is_krom
-
-        goal = meets(problem.question, [self._scores] * 2) & (self.space.model.trees.split < 0)
         propagator = self._propagator if plain else Propagator(problem)
-        return ScanOracle(self._paths, goal, propagator, decider, is_krom, clock)
+        return ScanOracle(self.paths, self.leaves_meeting(problem.question), propagator, decider, clock)
+
+    def leaves_meeting(self, question: Question) -> np.ndarray:
+        """Return a Boolean a node: is it a leaf that meets the question?"""
+        return meets(question, [self._scores]) & (self.space.model.trees.split < 0)
+
+    @property
+    def head_start(self) -> int:
+        """The engine's nodes in each request. They cost less than a scan of all the leaves would."""
+        return LEAST_HEAD_START + len(self.space.model.trees.split)
+
+    @cached_property
+    def paths(self) -> Paths:
+        return Paths.of(self.space)
+
+    @cached_property
+    def n_chained(self) -> np.ndarray:
+        return count_chained(self.space)
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        return node_scores(self.space.model).astype(float)
+
+    @cached_property
+    def _propagator(self) -> Propagator:
+        return Propagator(self._plain)
 
     @cached_property
     def _encoding(self) -> Encoding:
         return Encoding(self._plain)
 
-    @cached_property
-    def _is_krom(self) -> bool:
-        return classify(self.space).name in ("valid", "Krom")
+
+def is_plain(question: Question) -> bool:
+    """Do the scores of one leaf settle the question?"""
+    return all(
+        isinstance(own, Comparison) and not own.softmax and not own.copy for goal in question for own in goal
+    )

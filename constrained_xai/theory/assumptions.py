@@ -14,7 +14,7 @@ from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.table import Layout, Table
 from constrained_xai.theory.dummies import find_groups, shared_prefixes
 from constrained_xai.theory.formulas import atoms
-from constrained_xai.theory.inference import holds_numbers, infer_types
+from constrained_xai.theory.inference import holds_numbers, infer_types, whole_columns
 from constrained_xai.theory.relations import OneHot, level_in
 from constrained_xai.theory.space import Space
 from constrained_xai.theory.theory import Theory, as_theory
@@ -31,6 +31,7 @@ class Assumptions:
     def __init__(self, deployment: Deployment, declared: Any = None) -> None:
         self._deployment, self._declared = deployment, as_theory(declared)
         self._spaces: dict[Hashable, Space] = {}
+        self._counts = frozenset() if deployment.data is None else whole_columns(deployment.data)
         self.theory = self.space(deployment.layout).theory
         if deployment.data is None and self._declared.find_one_hot:
             _warn_of_dummies(self.space(deployment.layout), self._declared)
@@ -49,7 +50,7 @@ class Assumptions:
                 self._declared,
                 deployment.source.kinds,
             ).with_limits(self._declared.compiled)
-            self._spaces.setdefault(key, Space.build(model, names, theory))
+            self._spaces.setdefault(key, Space.build(model, names, theory, self._counts))
         return self._spaces[key]
 
 

@@ -25,6 +25,8 @@ from constrained_xai.theory.conditions import (
 from constrained_xai.theory.formulas import positions
 from constrained_xai.theory.types import FeatureType, Integer, Leveled, Real
 
+KEPT_CONDITIONS = 256  # of a feature; explanations share most of theirs, and wording one is slow
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Feature(ABC):
@@ -42,6 +44,9 @@ class Feature(ABC):
 
     def __repr__(self) -> str:
         return f"<Feature {self.name!r} with {self.size} cells>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_conditions": {}}  # they tell of the rows that were explained
 
     @property
     def size(self) -> int:
@@ -76,12 +81,26 @@ class Feature(ABC):
     def cells_of(self, values: np.ndarray) -> np.ndarray:
         """Return the cell of each value, or -1 where it is impossible."""
 
-    @abstractmethod
     def condition(self, mask: np.ndarray, within: np.ndarray | None = None) -> Condition:
         """Return the test for the cells that are in both ``mask`` and ``within``.
 
         Its text leaves out whatever tells only against cells that are not ``within``.
         """
+        within = np.ones(self.size, bool) if within is None else within
+        chosen = mask & within
+        key = chosen.tobytes(), within.tobytes()
+        if (condition := self._conditions.get(key)) is None:
+            if len(self._conditions) >= KEPT_CONDITIONS:
+                self._conditions.clear()
+            condition = self._conditions[key] = self._condition(chosen, within)
+        return condition
+
+    @abstractmethod
+    def _condition(self, chosen: np.ndarray, within: np.ndarray) -> Condition: ...
+
+    @cached_property
+    def _conditions(self) -> dict[tuple[bytes, bytes], Condition]:
+        return {}
 
     @abstractmethod
     def distances(self, table: Table) -> np.ndarray:
@@ -116,9 +135,7 @@ class NumberFeature(Feature):
             inside &= values == np.floor(values)
         return np.where(inside | (np.isnan(values) & self.missing[cells]), cells, -1)
 
-    def condition(self, mask: np.ndarray, within: np.ndarray | None = None) -> Condition:
-        within = np.ones(self.size, bool) if within is None else within
-        chosen = mask & within
+    def _condition(self, chosen: np.ndarray, within: np.ndarray) -> Condition:
         numbers, gap = chosen & ~self.missing, bool((chosen & self.missing).any())
         ranges = tuple(
             (float(self.floor[first]), float(self.ceiling[last])) for first, last in _runs(numbers)
@@ -190,12 +207,11 @@ class LevelFeature(Feature):
     def cells_of(self, values: np.ndarray) -> np.ndarray:
         return self._cell_of_known[self._axis.locate(values)]
 
-    def condition(self, mask: np.ndarray, within: np.ndarray | None = None) -> Condition:
-        within = np.ones(self.size, bool) if within is None else within
-        chosen, named = mask & within, ~self.rest & ~self.missing
-        levels, others = tuple(self.samples[chosen & named]), tuple(self.samples[within & ~mask & named])
+    def _condition(self, chosen: np.ndarray, within: np.ndarray) -> Condition:
+        named = ~self.rest & ~self.missing
+        levels, others = tuple(self.samples[chosen & named]), tuple(self.samples[within & ~chosen & named])
         rest = bool((chosen & self.rest).any())
-        shut_out = bool((within & ~mask & self.rest).any())
+        shut_out = bool((within & ~chosen & self.rest).any())
         negated = rest or (not shut_out and len(levels) > max(2 * len(others), 1))
         text = self._text(
             levels_text(self.label, others if negated else levels, negated), chosen, within, negated

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -46,11 +46,17 @@ class Points:
     """Locates and makes rows for one space."""
 
     def __init__(
-        self, members: Members, clauses: Clauses, definitions: Clauses, rules: Sequence[object]
+        self,
+        members: Members,
+        clauses: Clauses,
+        definitions: Clauses,
+        rules: Sequence[object],
+        counts: Collection[int],
     ) -> None:
         self._members, self._model, self._rules = members.members, members.model, rules
         self._clauses, self._definitions, self._names = clauses, definitions, members.names
         self._n_variables = len(members.features) + definitions.size
+        self._counts = np.isin(np.arange(len(members.names)), list(counts))
         self._plan = plan = _plan(members)
         kinds = np.repeat(plan.kind, np.diff(plan.column_start))
         self._checked = frozenset(plan.columns[(kinds == INTEGER) | (kinds == GROUP)].tolist())
@@ -84,7 +90,7 @@ class Points:
         grids = np.array(
             [_GRIDS.get(getattr(own, "numpy_dtype", own).type, FLOAT64) for own in layout.dtypes], np.int8
         )
-        _move(self._plan, np.ascontiguousarray(points, np.int32), grids, changes, numbers)
+        _move(self._plan, np.ascontiguousarray(points, np.int32), grids, self._counts, changes, numbers)
         text = dict(like.text)
         for column in self._worded.union(text):
             if column in self._leveled:
@@ -240,7 +246,7 @@ def _read(plan: Plan, cells: np.ndarray, numbers: np.ndarray, own: np.ndarray) -
 
 
 @inline
-def _satisfied(clauses: Clauses, clause: int, points: np.ndarray, row: int) -> bool:
+def satisfied(clauses: Clauses, clause: int, points: np.ndarray, row: int) -> bool:
     for literal in range(clauses.start[clause], clauses.start[clause + 1]):
         if contains(clauses.literals, literal, points[row, clauses.literals.variable[literal]]):
             return True
@@ -267,9 +273,9 @@ def _settle(
             if fault == SOUND and cell != plan.cells[plan.cell_start[member] + points[row, feature]]:
                 fault = member
         for auxiliary in range(len(definitions.rule)):
-            points[row, first_auxiliary + auxiliary] = _satisfied(definitions, auxiliary, points, row)
+            points[row, first_auxiliary + auxiliary] = satisfied(definitions, auxiliary, points, row)
         for clause in range(len(clauses.rule)):
-            if fault == SOUND and not _satisfied(clauses, clause, points, row):
+            if fault == SOUND and not satisfied(clauses, clause, points, row):
                 fault = len(plan.kind) + clauses.rule[clause]
         faults[row] = fault
         n_faulty += fault != SOUND
@@ -277,7 +283,14 @@ def _settle(
 
 
 @kernel
-def _move(plan: Plan, points: np.ndarray, grids: np.ndarray, own: np.ndarray, numbers: np.ndarray) -> None:
+def _move(
+    plan: Plan,
+    points: np.ndarray,
+    grids: np.ndarray,
+    counts: np.ndarray,
+    own: np.ndarray,
+    numbers: np.ndarray,
+) -> None:
     """Move the numbers into the points' cells. ``own`` becomes each member's new cell, or -1 if it stays."""
     for row in range(len(own)):
         for member in range(len(plan.kind)):
@@ -295,5 +308,5 @@ def _move(plan: Plan, points: np.ndarray, grids: np.ndarray, own: np.ndarray, nu
                 column = plan.columns[first]
                 grid = WHOLE if plan.kind[member] == INTEGER else grids[column]
                 numbers[row, column] = round_value(
-                    plan.least[at], plan.greatest[at], numbers[row, column], grid
+                    plan.least[at], plan.greatest[at], numbers[row, column], grid, counts[column]
                 )

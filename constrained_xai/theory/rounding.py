@@ -10,19 +10,26 @@ OVERSHOOT = 0.05  # of the way to the range: how much farther a value may go to 
 FINEST = 1e-4  # of a value's size: a step finer than this is rounding noise to a reader
 STEP_FROM_ZERO = 1e-3  # where the range starts right beside zero, and sizes say nothing
 TINY = 1e-30
+EXACT_WHOLE = 2.0**23  # float32 holds every whole number well past this, and no fraction
 
 
 @inline
-def round_value(least: float, greatest: float, old: float, grid: int) -> float:
-    """Return a number from ``least`` to ``greatest``: one of the grid, if the range holds any."""
+def round_value(least: float, greatest: float, old: float, grid: int, count: bool) -> float:
+    """Return a number from ``least`` to ``greatest``: one of the grid, if the range holds any.
+
+    A ``count`` is whole if it can be, whatever the grid.
+    """
     if not least < greatest:
         return least
+    known = np.isfinite(old)
+    old = old if known else 0.0
+    exact = grid != FLOAT32 or abs(min(max(old, least), greatest)) < EXACT_WHOLE
+    if count and exact and np.ceil(least) <= greatest:
+        grid = WHOLE
     if grid == WHOLE and np.ceil(least) <= greatest:
         least, greatest = np.ceil(least), np.floor(greatest)
     elif grid == WHOLE:
         grid = FLOAT64
-    known = np.isfinite(old)
-    old = old if known else 0.0
     if least <= old <= greatest:
         return np.floor(old) if grid == WHOLE else old
     sign = 1.0 if old < least else -1.0  # mirrored, so that the way is always up

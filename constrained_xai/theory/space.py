@@ -31,12 +31,19 @@ class Space:
 
     Variables are the features, then the auxiliary Booleans of the clauses (cell 0 is false, and 1 true).
     A *point* is a cell for each variable. ``offsets`` numbers the cells of all variables in one row, and
-    ``usual``, ``missing`` and ``unseen`` have a Boolean for each of those.
+    ``usual``, ``missing`` and ``unseen`` have a Boolean for each of those. ``counts`` are the columns of floats
+    in which only whole numbers were seen: that rules nothing out, but new values are whole where they can be.
     """
 
     def __init__(
-        self, model: Model, names: Sequence[Hashable], theory: Theory, queries: Sequence[Formula] = ()
+        self,
+        model: Model,
+        names: Sequence[Hashable],
+        theory: Theory,
+        queries: Sequence[Formula] = (),
+        counts: frozenset[int] = frozenset(),
     ) -> None:
+        self.counts = counts
         self.names, self.theory, self._queries = tuple(names), theory, tuple(queries)
         self._conditions_at: dict[bytes, CellSets] = {}
         self._rules = [rule.formula for rule in theory.rules]
@@ -58,9 +65,11 @@ class Space:
         )
 
     @classmethod
-    def build(cls, model: Model, names: Sequence[Hashable], theory: Theory) -> Space:
+    def build(
+        cls, model: Model, names: Sequence[Hashable], theory: Theory, counts: frozenset[int] = frozenset()
+    ) -> Space:
         """Return the space of a model's columns, or refuse a theory that no row can satisfy."""
-        space = cls(model, names, theory)
+        space = cls(model, names, theory, counts=counts)
         if clash := clashing_rules(space.sizes, space.clauses):
             raise space._contradiction(clash)
         return space
@@ -142,11 +151,11 @@ class Space:
 
     def refine(self, *formulas: Formula) -> Space:
         """Return a space with the same features, in which the formulas' tests are sets of cells."""
-        return Space(self.model, self.names, self.theory, (*self._queries, *formulas))
+        return Space(self.model, self.names, self.theory, (*self._queries, *formulas), self.counts)
 
     def refine_columns(self, additions: Mapping[int, Iterable[Any]]) -> Space:
         """Return a space with more cuts (``x <= cut``) or levels in the columns at these positions."""
-        return Space(self.model.refine(additions), self.names, self.theory, self._queries)
+        return Space(self.model.refine(additions), self.names, self.theory, self._queries, self.counts)
 
     def encode(
         self, formula: Formula, point: np.ndarray, negate: bool = False, first_auxiliary: int | None = None
@@ -210,7 +219,7 @@ class Space:
 
     @cached_property
     def _points(self) -> Points:
-        return Points(self._members, self.clauses, self._definitions, self.theory.rules)
+        return Points(self._members, self.clauses, self._definitions, self.theory.rules, self.counts)
 
     def _contradiction(self, clash: Sequence[int]) -> TheoryError:
         named = {self._members.select(atom)[0] for number in clash for atom in atoms(self._rules[number])}

@@ -160,3 +160,12 @@ def test_bad_questions(loan, options, query, message):
     explainer, row = loan
     with pytest.raises((cx.InputError, cx.TheoryError), match=re.escape(message)):
         explainer.counterfactuals(row, **options).exists(query)
+
+
+@pytest.mark.parametrize("other", ["low", cx.Tree("a >= 0", "low", "negative")])
+def test_a_row_that_is_in_the_target_stays_there(other):
+    explainer = cx.Explainer(cx.Tree("a >= 10", cx.Tree("a >= 30", "low", "high"), other))
+    found = explainer.counterfactuals({"a": 15}, target="high", where="a >= 20")
+    assert [str(own) for own in found[0].conditions] == ["a in [20, 30)"]
+    assert "Still predicted high if" in str(found[0]) and "not high" not in str(found)
+    assert "high" in found._repr_html_()

@@ -154,15 +154,24 @@ def test_regressors(options):
     assert explainer.abductive(ONES, minimum=True).features == ("a", "b", "c")
 
 
+RULES = [
+    "a >= 3 implies p != 'w'",
+    "q == 'x' implies b < 2 or c >= 4",
+    "(a < 2 and b < 3) or (c >= 1 and q != 'y') or p == 'z'",
+]
+
+
 @pytest.mark.parametrize("level", ["feature", "condition"])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_tree_lists_what_the_search_finds(monkeypatch, level, seed):
+@pytest.mark.parametrize("rules", [[], RULES])
+def test_a_tree_lists_what_the_search_finds(monkeypatch, level, seed, rules):
     """With dummies and gaps, where a leaf has several nearest points."""
     random = np.random.default_rng(seed)
     X = pd.DataFrame(random.integers(0, 6, (150, 3)), columns=list("abc")).mask(random.random((150, 3)) < 0.1)
     X = X.join(pd.get_dummies(pd.DataFrame(random.choice(list("wxyz"), (150, 2)), columns=["p", "q"])))
     model = DecisionTreeClassifier(max_leaf_nodes=20, random_state=0).fit(X, random.integers(0, 3, 150))
-    explainer = cx.Explainer(model, X)
+    explainer = cx.Explainer(model, X, theory=cx.Theory(rules=rules))
+    X = X.drop(explainer.theory.violations(X).index)
 
     def listed():
         rows = [explainer.all_contrastive(X.iloc[[row]], level=level) for row in range(4)]
@@ -205,3 +214,16 @@ def test_contrasts_within_a_box_and_clauses(family):
             expected = [own for own in minimal_sets(set(changes[allowed].tolist())) if own.bit_count() <= 2]
             found = [literals.broken(own) @ (1 << np.arange(5)) for own in search.found]
             assert search.complete and sorted(found) == sorted(expected)
+
+
+def test_contrasts_of_one_size_share_an_oracle_and_survive_pickling(monkeypatch):
+    """Any three of nine votes overturn the decision."""
+    built, blocking = [], ContrastSearch.blocking
+    monkeypatch.setattr(ContrastSearch, "blocking", lambda *given: built.append(1) or blocking(*given))
+    explainer = cx.Explainer(cx.BinaryNetwork([np.ones((9, 1))], [-4]))
+    contrasts = explainer.all_contrastive(np.ones(9))
+    first = [own.features for own in contrasts[:40]]
+    resumed = pickle.loads(pickle.dumps(contrasts))
+    assert [own.features for own in resumed[:40]] == first and not built
+    assert len({own.features for own in resumed}) == len(resumed) == 84 and resumed.complete
+    assert {own.cost for own in resumed} == {3} and len(built) == 1

@@ -10,7 +10,8 @@ from sklearn.ensemble import RandomForestClassifier
 from xgboost import XGBClassifier
 
 import constrained_xai as cx
-from constrained_xai.explanations import abductive, all_reasons, hitting, least
+from constrained_xai.explanations import abductive, all_reasons, least
+from constrained_xai.explanations.least import hitting
 from constrained_xai.search.clock import Clock
 from constrained_xai.search.oracle import FOUND, UNKNOWN
 

@@ -1,4 +1,5 @@
 import pickle
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -262,8 +263,8 @@ def test_running_out_of_time_is_not_a_proof(loans, monkeypatch, status, n):
     solve = Cheapest.solve
 
     def interrupted(search, oracle):
-        found = solve(replace(search), oracle).point
-        search.lower = 0.0
+        found = solve(deepcopy(search), oracle).point
+        search._search.bounds[0] = 0.0
         if status == "partial":
             search.offer(found)
         return search
@@ -308,3 +309,34 @@ def test_bad_arguments(loans):
         loans[2].recourse(loans[1], {"immutable": ["job"]})
     with pytest.raises(cx.InputError, match="n= is"):
         loans[2].recourse(loans[1], n=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_counts_in_a_float_column_move_by_whole_numbers(dtype):
+    tree = cx.Tree("hours >= 40 and rate >= 2", "no", "yes", features=["hours", "rate"])
+    data = pd.DataFrame({"hours": [20, 40, np.nan, 60], "rate": [1, 2, 2.5, 3]}, dtype=dtype)
+    explainer, x = cx.Explainer(tree, data), data.iloc[[1]]
+    assert isinstance(explainer.theory.features["hours"], cx.Real)
+    moves = {name: new for own in explainer.all_contrastive(x) for name, (_, new) in own.changes.items()}
+    assert moves["hours"] == 39 and 1.99 < moves["rate"] < 2
+    assert (
+        explainer.counterfactuals(x).exists("hours > 10 and changed(hours)").witness.changes["hours"][1] == 39
+    )
+
+    def plan(row, **options):
+        return explainer.recourse(row, cx.Actions(mutable="hours", **options))[0]
+
+    assert plan(x).changes == {"hours": (40, 39)} and "Integer()" in str(plan(x))
+    assert plan(x, max_step={"hours": 0.5}).changes == {"hours": (40, 39.5)}
+    assert "Hint" not in str(plan(x.assign(hours=dtype(60))))
+
+    narrow = cx.Tree("39.2 < hours < 39.6 and rate > 0", "yes", "no")
+    assert 39.2 < cx.Explainer(narrow, data).contrastive(x)[0].changes["hours"][1] < 39.6
+
+
+def test_a_round_count_gives_way_to_a_whole_one_within_the_step():
+    explainer = cx.Explainer(cx.Tree("gain >= 987", 1, 0), pd.DataFrame({"gain": [0.0, 2000.0]}))
+    assert explainer.recourse({"gain": 0.0}).changes == {"gain": (0, 1000)}
+    assert explainer.recourse({"gain": 0.0}, cx.Actions(max_step={"gain": 990.5})).changes == {
+        "gain": (0, 990)
+    }

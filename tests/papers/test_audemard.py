@@ -9,9 +9,10 @@ from pysat.examples.hitman import Hitman
 from pysat.solvers import Solver
 
 import constrained_xai as cx
-from constrained_xai.search.checks import Propagator
 from constrained_xai.search.sat import SatOracle
-from constrained_xai.search.scan import ScanOracle
+from constrained_xai.search.solvers import TreeSolver
+from constrained_xai.search.tree.checks import Propagator
+from constrained_xai.search.tree.scan import ScanOracle
 
 LOAN = cx.Tree("income >= 40", 1, cx.Tree("income >= 30", cx.Tree("repaid", 1, 0), 0))
 ALICE, BOB = {"income": 45, "repaid": True}, {"income": 20, "repaid": True}
@@ -60,6 +61,14 @@ def test_proposition_3_horn_family(n):
     assert {frozenset(own.features) for own in contrasts} == expected
     assert len(contrasts) == 2**n and contrasts.complete
     assert explainer.guarantees.theory_class == "Horn"
+
+
+def test_a_few_of_very_many_contrasts_are_found_lazily():
+    rules = [rule([-(3 * i + 1), -(3 * i + 2), 3 * i + 3]) for i in range(25)]
+    tree = any_of([f"x{3 * i + 3}" for i in range(25)], booleans(75))
+    explainer = cx.Explainer(tree, theory=cx.Theory(rules=rules), time_limit=None)
+    contrasts = explainer.all_contrastive(np.ones(75), limit=3)
+    assert [own.cost for own in contrasts] == [50] * 3 and len({own.features for own in contrasts}) == 3
 
 
 @pytest.mark.parametrize("n", [1, 2, 5])
@@ -134,6 +143,7 @@ QUERIES = {
 @pytest.mark.parametrize(("n", "depth"), [(10, 3), (24, 6)])
 def test_tractable_cells_take_few_theory_checks(kind, n, depth, monkeypatch):
     counts = Counter()
+    monkeypatch.setattr(TreeSolver, "head_start", 0)  # the worst case: the engine settles nothing
 
     def count(owner, method):
         original = getattr(owner, method)
@@ -160,7 +170,7 @@ def test_tractable_cells_take_few_theory_checks(kind, n, depth, monkeypatch):
     for problem in guarantees.polynomial:
         counts.clear()
         assert {own.status for own in QUERIES[problem](explainer, np.ones(n))} <= {"proved", "impossible"}
-        assert bool(counts) == (kind != "valid")
+        assert bool(counts) == (kind != "valid") or problem.startswith("all")  # one walk may find them all
         assert counts["_check"] <= 2 * n * 2**depth and counts["propagate"] <= 4 * n * 2**depth
         # Under Horn a minimal contrast first spends a fixed effort on being small.
         assert not counts["find"] or (kind, problem) == ("Horn", "one minimal contrast")

@@ -14,7 +14,8 @@ from constrained_xai.search.goals import breaking
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, find, find_cheap
 from constrained_xai.search.problem import Problem
 from constrained_xai.search.sat import SatOracle
-from constrained_xai.search.scan import ScanOracle
+from constrained_xai.search.solvers import TreeSolver
+from constrained_xai.search.tree.scan import ScanOracle
 from tests.support.worlds import integer_world
 
 
@@ -37,8 +38,7 @@ def test_scan_finds_the_cheapest_point_of_any_box(seed):
         groups = list(random.random((2, literals.size)) < 0.5) if row % 3 == 0 else []
         extra = (literals.some_kept(groups),) if groups else ()
         question = breaking(setting.stays(setting.scores(near[None]))[0])
-        oracle = setting.solver.oracle(Problem(space, question, extra=extra), Clock.create())
-        assert isinstance(oracle, ScanOracle)
+        oracle = setting.solver.scan(Problem(space, question, extra=extra), Clock.create())
         box, costs = random.random(space.offsets[-1]) < 0.85, random.random(space.offsets[-1]).round(row % 4)
         box, costs[flat[row]] = box & space.usual, 0
         good = box[flat].all(axis=1) & (labels != labels[row])
@@ -61,7 +61,8 @@ def test_scan_finds_the_cheapest_point_of_any_box(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_queries_on_a_tree_under_rules(seed):
+def test_queries_on_a_tree_under_rules(seed, monkeypatch):
+    monkeypatch.setattr(TreeSolver, "head_start", seed % 3)  # so that the scan takes over, at any stage
     world, explainer = world_and_explainer(seed)
     explainer.abductive(world.rows.iloc[world.sample(1)])
     explainer = pickle.loads(pickle.dumps(explainer))
@@ -72,6 +73,19 @@ def test_queries_on_a_tree_under_rules(seed):
         for definition in ("contingency", "minimal"):
             scores = explainer.responsibility(x, definition=definition).values
             np.testing.assert_allclose(scores, world.responsibility(row, definition))
+
+
+def test_the_engine_spares_the_scan_and_an_interrupt_passes_through_it(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    world, explainer = world_and_explainer(0)
+    monkeypatch.setattr(ScanOracle, "find", interrupt)
+    rows = world.rows.iloc[world.sample(5)]
+    assert set(explainer.abductive(rows).statuses) == {"proved"}
+    monkeypatch.setattr(TreeSolver, "head_start", 0)
+    with pytest.raises(KeyboardInterrupt):
+        explainer.abductive(rows)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -112,6 +126,7 @@ def test_time_runs_out_on_a_pigeonhole_theory():
 @pytest.mark.parametrize("seed", range(40))
 def test_a_tractable_class_never_needs_the_sat_solver(seed, monkeypatch):
     random, calls = np.random.default_rng(seed), []
+    monkeypatch.setattr(TreeSolver, "head_start", 0)
     levels = cx.Categorical([0, 1, 2], closed=bool(seed % 2))
     features = {"a": cx.Integer(0, 3), "b": cx.Integer(0, 3), "c": cx.Boolean(), "d": levels, "e": levels}
     tests = ["a >= 1", "a >= 2", "a >= 3", "b >= 1", "b >= 3", "c", "d == 0", "d == 1", "e == 0", "e == 2"]

@@ -8,7 +8,8 @@ import numpy as np
 
 from constrained_xai.jit import lean_kernel
 from constrained_xai.model.form import Model
-from constrained_xai.model.sets import CellSets, from_runs
+from constrained_xai.model.sets import CellSets, contains, from_runs
+from constrained_xai.model.trees import score_rows
 from constrained_xai.theory.space import Space
 
 Runs = list[tuple[int, int]]
@@ -57,13 +58,33 @@ class Paths(NamedTuple):
 
 def node_scores(model: Model) -> np.ndarray:
     """Return the scores of a single tree at each leaf, rounded as the framework rounds them."""
-    start, offset, divisor, scale, _ = model.arithmetic
-    value, first = model.trees.value, model.trees.first_score[0]
-    scores = np.tile(start, (len(value), 1))
-    scores[:, first : first + value.shape[1]] += value
-    for operation, operand in ((np.divide, divisor), (np.multiply, scale), (np.add, offset)):
-        scores = operation(scores.astype(model.dtype).astype(float), operand)
-    return scores.astype(model.dtype).astype(float)
+    trees = model.trees
+    sums, first = np.tile(model.arithmetic.start, (len(trees.value), 1)), trees.first_score[0]
+    sums[:, first : first + trees.value.shape[1]] += trees.value
+    sums = sums.astype(model.dtype).astype(float)
+    no_trees = trees._replace(first_score=np.empty(0, np.int32))  # so that the sums are only finished
+    score_rows(no_trees, model.splits, model.arithmetic, np.zeros((len(sums), 1), np.int32), sums)
+    return sums.astype(model.dtype)
+
+
+def count_chained(space: Space) -> np.ndarray:
+    """Return for each variable its ordered cells, if all its conditions are thresholds on them, or else 0."""
+    sets = space.conditions
+    of_run = np.repeat(np.arange(sets.size), np.diff(sets.start))
+    inner = (sets.runs > 0) & (sets.runs < space.n_ordered[sets.variable[of_run], None])
+    n_chained = space.n_ordered.copy()
+    n_chained[sets.variable[np.bincount(of_run, inner.sum(axis=1), sets.size) > 1]] = 0
+    return n_chained
+
+
+@lean_kernel
+def narrow_to(paths: Paths, node: int, offsets: np.ndarray, box: np.ndarray) -> None:
+    """Keep the cells of a box that reach a node."""
+    while node:
+        first, stop = offsets[paths.sets.variable[node]], offsets[paths.sets.variable[node] + 1]
+        for cell in range(stop - first):
+            box[first + cell] &= contains(paths.sets, node, cell)
+        node = paths.parent[node]
 
 
 @lean_kernel

@@ -11,22 +11,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from constrained_xai.search.checks import Propagator, bits_of, pack, unpack
-from constrained_xai.search.clock import NO_LIMIT, Clock
+from constrained_xai.search.clock import Clock
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, Oracle
-from constrained_xai.search.paths import Paths, reach
 from constrained_xai.search.requests import SLACK, Effort, affordable, prices_in
+from constrained_xai.search.tree.checks import Propagator, bits_of, pack, unpack
+from constrained_xai.search.tree.paths import Paths, reach
 
 
 class ScanOracle:
-    """``goal`` marks the leaves that meet the question. ``decider`` makes an oracle for the clauses alone.
-
-    ``is_krom`` says whether the theory is Krom within a box.
-    """
+    """``goal`` marks the leaves that meet the question. ``decider`` makes an oracle for the clauses alone."""
 
     def __init__(
         self,
@@ -34,11 +30,10 @@ class ScanOracle:
         goal: np.ndarray,
         propagator: Propagator,
         decider: Callable[[], Oracle],
-        is_krom: Callable[[np.ndarray], bool],
         clock: Clock,
     ) -> None:
         self.clock, self._paths, self._rules, self._blocks = clock, paths, propagator, propagator.blocks
-        self._make_decider, self._is_krom = decider, is_krom
+        self._make_decider = decider
         before = np.r_[0, np.cumsum(goal)]
         self._wanted = before[paths.stop] > before[:-1]
         self._scratch = np.empty(len(goal)), np.empty(len(goal)), np.empty(len(goal), np.int32)
@@ -81,21 +76,6 @@ class ScanOracle:
                 if not step or budget < 0:
                     break
         return outcome
-
-    def list_contrasts(self, box: np.ndarray, literals: Any) -> np.ndarray | None:
-        """Return the one minimal point of each leaf (Proposition 5), or None if a leaf may have several."""
-        if literals.by_condition and not self._is_krom(box):
-            return None
-        points, effort, own = [], Effort(self.clock, NO_LIMIT), self._bits(literals.point)
-        root = self._rules.propagate(pack(box))
-        prices = prices_in(unpack(root, len(box)), literals.costs())
-        for leaf, _ in self._leaves(prices, literals.point, np.inf, by_changes=False):
-            inside, cheapest = self._check(root, leaf, own, prices, np.inf)
-            if not effort.spend() or (inside and not cheapest):
-                return None
-            if cheapest:
-                points.append(self._point(cheapest))
-        return np.array(points, np.int32).reshape(-1, len(literals.point))
 
     def _leaves(
         self, prices: np.ndarray, near: np.ndarray, budget: float, *, by_changes: bool

@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from constrained_xai.explanations.abductive import Sufficient, deletion_order, shrink_reason
-from constrained_xai.explanations.guessing import Guesser, guess_rival, remember
-from constrained_xai.explanations.hitting import Hitting, add_set, next_candidate
+from constrained_xai.explanations.least.guessing import Guesser, guess_rival, remember
+from constrained_xai.explanations.least.hitting import Hitting, add_set, next_candidate
+from constrained_xai.explanations.least.strength import stronger_literals
 from constrained_xai.explanations.literals import Literals, count_literal
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status
-from constrained_xai.explanations.strength import stronger_literals
 from constrained_xai.jit import lean_kernel
 from constrained_xai.model.sets import contains
 from constrained_xai.search.goals import breaking
