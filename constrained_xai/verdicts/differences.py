@@ -142,7 +142,7 @@ def _search_decisions(both: Alignment, hunt: Hunt) -> Finding:
         near = [Comparison(number, NO_SCORE, -own.rounding) for number, own in enumerate(margins)]
         clear = [own._replace(bound=-own.bound) for own in near[:2]]
         for pair in (clear, near[:2]):
-            found = hunt.search(solver, ((Joint(*pair), *near),), shows)
+            found = hunt.search(solver, ((Joint(pair[0], pair[1]), *near),), shows)
             if found.outcome == FOUND:
                 return found
         outcome = UNKNOWN if found.outcome == UNKNOWN else outcome

@@ -160,7 +160,7 @@ class Margin:
     @cached_property
     def rounding(self) -> float:
         """The most by which the framework's floats move the margin."""
-        used = np.flatnonzero(self.weights)
+        used = np.flatnonzero(self.weights).tolist()
         return float(sum(abs(self.weights[own]) * score_rounding(self.model, own)[0] for own in used))
 
     @cached_property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -230,7 +230,13 @@ def _every_tree_rises(order: Order, margin: Margin) -> bool:
 
     Training under a monotone constraint builds trees so. Rounded addition is monotone, so the sum rises too.
     """
-    splits, trees = order.space.splits, margin.model.trees
+    splits, trees, arithmetic = order.space.splits, margin.model.trees, margin.model.arithmetic
+    if trees.value.shape[1] > 1 and np.count_nonzero(margin.weights) > 1:
+        return False  # two sums that are rounded apart, so their difference may fall though no tree's does
+    unscaled = replace(
+        margin.model, arithmetic=arithmetic._replace(divisor=1.0, scale=np.sign(arithmetic.factor))
+    )
+    values = Margin(unscaled, margin.weights).values  # scaling could make two leaves equal
     crossings = np.zeros(
         (splits.size, 2), bool
     )  # can a growing value go from left to right, and right to left?
@@ -241,7 +247,7 @@ def _every_tree_rises(order: Order, margin: Margin) -> bool:
             < order.rank[~side & order.wanted].max(initial=-1)
             for side in (left, ~left)
         ]
-    return _sides_are_ordered(trees, crossings, margin.values.copy(), margin.values.copy())
+    return _sides_are_ordered(trees, crossings, values.copy(), values.copy())
 
 
 @kernel
