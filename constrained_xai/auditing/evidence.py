@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import shutil
@@ -16,21 +17,46 @@ from constrained_xai.auditing.findings import EvidenceError, Finding
 from constrained_xai.auditing.values import Json, digest
 
 PAGE, EVIDENCE, TABLES = "report.html", "evidence.json", "tables"
+# The format includes the model's hash, the numbering of cells, and the keys and marks of findings; no wording.
 FORMAT, VERSION = "constrained-xai audit", 1
+BLANK = "<sha256>"  # where the page shows the evidence's hash; a user's text cannot spell it, being escaped
 MAX_BYTES = 1 << 30  # of the evidence; an audit of 1,000 rows writes about 3 MB
 
 
-def seal(inputs: Json, claims: Json, findings: Sequence[Finding]) -> Json:
-    """Return the evidence, with a hash of all the rest."""
+def seal(inputs: Json, claims: Json, findings: Sequence[Finding], files: Mapping[str, str]) -> dict[str, str]:
+    """Return all files of the folder: evidence that holds the hashes of the others, and a page that shows its own."""
     document = {
         "format": FORMAT,
         "version": VERSION,
         "findings": [asdict(finding) for finding in findings],
         "hashes": hashes(inputs),
+        "files": file_hashes(files),
         "inputs": inputs,
         "claims": claims,
     }
-    return document | {"sha256": digest(document)}
+    document["sha256"] = sha256 = digest(document)
+    text = json.dumps(document, allow_nan=False, separators=(",", ":"))
+    return {**files, PAGE: files[PAGE].replace(BLANK, sha256), EVIDENCE: text}
+
+
+def file_hashes(files: Mapping[str, str]) -> dict[str, str]:
+    """Return the hash that each text will have as a file."""
+    return {name: _hash_lines(text.encode(errors="backslashreplace")) for name, text in files.items()}
+
+
+def saved_hashes(folder: Path, sha256: str) -> dict[str, str]:
+    """Return the hashes of a folder's page and tables. ``sha256`` is that of its evidence."""
+    return {
+        path.relative_to(folder).as_posix(): _hash_lines(
+            path.read_bytes().replace(sha256.encode(), BLANK.encode())
+        )
+        for path in (folder / PAGE, *folder.glob(f"{TABLES}/*.csv"))
+        if path.is_file()
+    }
+
+
+def _hash_lines(content: bytes) -> str:
+    return hashlib.sha256(b"\n".join(content.splitlines())).hexdigest()  # Git may change the line ends
 
 
 def read_evidence(folder: Path) -> Json:
@@ -49,7 +75,7 @@ def read_evidence(folder: Path) -> Json:
     if evidence.get("version") != VERSION:
         raise EvidenceError(
             f"{str(path)!r} has format version {evidence.get('version')!r}, and this release reads version "
-            f"{VERSION}. Verify it with the release of constrained-xai that the report names."
+            f"{VERSION}. Upgrade constrained-xai."
         )
     return evidence
 

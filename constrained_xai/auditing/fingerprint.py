@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,10 @@ HASHED_PROBES = 4096  # stand in for the trees of a model that has none
 
 
 def fingerprint(deployment: Deployment) -> str:
-    """Hash the cells of each column, the splits, the leaves, their arithmetic and the decision rule."""
+    """Hash the cells of each column, the splits, the leaves, their arithmetic and the decision rule.
+
+    Stored evidence holds this hash, so a change to what goes into it needs a new format version.
+    """
     model = deployment.model(deployment.layout)
     arrays: list[Any] = [*model.splits, *model.arithmetic]
     if isinstance(model.trees, Trees):
@@ -38,7 +42,7 @@ def fingerprint(deployment: Deployment) -> str:
             ],
             [
                 list(head.scores),
-                repr(head.rule),
+                [] if head.rule is None else list(map(encode, map(float, astuple(head.rule)))),
                 [] if head.classes is None else list(map(encode, head.classes)),
             ],
         ]

@@ -17,7 +17,7 @@ from constrained_xai.auditing.blocks import Bar, Grid, Omission, Rate
 from constrained_xai.auditing.case import Case
 from constrained_xai.auditing.check import Section
 from constrained_xai.auditing.checks import CHECKS
-from constrained_xai.auditing.evidence import PAGE, TABLES
+from constrained_xai.auditing.evidence import BLANK, PAGE, TABLES
 from constrained_xai.auditing.findings import Finding, Mark
 from constrained_xai.auditing.values import Json
 
@@ -46,16 +46,16 @@ class Contents:
             case, tuple(sorted(findings, key=lambda own: list(Mark).index(own.mark))), sections, omissions
         )
 
-    def files(self, sha256: str) -> dict[str, str]:
-        """Return the text of the page and of each table. ``sha256`` is that of the evidence."""
+    def files(self) -> dict[str, str]:
+        """Return the text of the page and of each table, ready to be sealed."""
         lines = [[own.key, own.mark, own.statement, own.detail] for own in self.findings]
         grids = [Grid(["Key", "Mark", "Statement", "Detail"], lines, "findings")]
         grids += [
             own for blocks in self.sections.values() for own in blocks if isinstance(own, Grid) and own.name
         ]
-        return {PAGE: self._page(sha256)} | {f"{TABLES}/{grid.name}.csv": _csv(grid) for grid in grids}
+        return {PAGE: self._page()} | {f"{TABLES}/{grid.name}.csv": _csv(grid) for grid in grids}
 
-    def _page(self, sha256: str) -> str:
+    def _page(self) -> str:
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__, ""),
             autoescape=True,
@@ -72,7 +72,7 @@ class Contents:
             contents=self,
             inputs=self.case.inputs,
             homes={check.name: 2 + list(Section).index(check.section) for check in CHECKS},
-            sha256=sha256,
+            sha256=Markup(BLANK),
             style=Markup(style),
             script=Markup(script),
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -19,7 +19,7 @@ from constrained_xai import __version__
 from constrained_xai.auditing import request
 from constrained_xai.auditing.case import Case, deploy
 from constrained_xai.auditing.checks import CHECKS
-from constrained_xai.auditing.evidence import EVIDENCE, PAGE, seal, write_folder
+from constrained_xai.auditing.evidence import PAGE, seal, write_folder
 from constrained_xai.auditing.findings import Finding, FindingsError, Mark
 from constrained_xai.auditing.fingerprint import fingerprint
 from constrained_xai.auditing.page import Contents
@@ -28,6 +28,7 @@ from constrained_xai.errors import IncompleteWarning, InputError, suggestion
 from constrained_xai.explainer import Explainer
 from constrained_xai.explanations.actions import Actions, as_names
 from constrained_xai.explanations.running import check_time_limit
+from constrained_xai.theory.wording import in_notebook
 
 LIBRARIES = ("numpy", "pandas", "numba", "sklearn", "xgboost", "lightgbm", "catboost", "onnxruntime")
 
@@ -88,7 +89,7 @@ class Report:
         cell = '<td style="text-align:left">{}</td>'
         cells = ((own.mark, own.statement, own.detail) for own in self.findings)
         rows = "".join(f"<tr>{''.join(cell.format(escape(part)) for part in line)}</tr>" for line in cells)
-        return f'<table class="tex2jax_ignore mathjax_ignore">{rows}</table>'
+        return in_notebook(f"<table>{rows}</table>")
 
 
 def audit(
@@ -190,9 +191,7 @@ def audit(
         claims = {check.name: check.gather(case) for check in early if check.gather}
     claims = json.loads(json.dumps(claims, default=encode))  # exactly what a verification will read
     contents = Contents.of(case, claims)
-    evidence = seal(inputs, claims, contents.findings)
-    text = json.dumps(evidence, allow_nan=False, separators=(",", ":"))
-    return Report(contents.findings, {**contents.files(evidence["sha256"]), EVIDENCE: text})
+    return Report(contents.findings, seal(inputs, claims, contents.findings, contents.files()))
 
 
 def named_exports(exports: Mapping[str, Any] | None) -> dict[str, Any]:

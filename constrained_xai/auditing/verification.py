@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from constrained_xai import __version__
 from constrained_xai.auditing.case import Case, deploy
 from constrained_xai.auditing.checks import CHECKS
-from constrained_xai.auditing.evidence import TABLES, malformed, read_evidence, seal
+from constrained_xai.auditing.checks.identity import hashes
+from constrained_xai.auditing.evidence import file_hashes, malformed, read_evidence, saved_hashes
+from constrained_xai.auditing.findings import Finding
 from constrained_xai.auditing.fingerprint import fingerprint
 from constrained_xai.auditing.ledger import Ledger
 from constrained_xai.auditing.page import Contents
@@ -42,6 +44,8 @@ class Verification:
         How many claims of each kind were given to the model itself, proved again, or calculated again.
     unchecked : tuple of str
         What could not be re-checked.
+    findings : tuple of Finding
+        What follows from the claims, in this release's words; empty if a claim fails.
     sha256 : str
         Of the evidence as it was read. The page shows it too.
     """
@@ -51,6 +55,7 @@ class Verification:
     solved: dict[str, int]
     recomputed: dict[str, int]
     unchecked: tuple[str, ...]
+    findings: tuple[Finding, ...]
     sha256: str
 
     @property
@@ -71,6 +76,7 @@ class Verification:
             "Failures": [*self.failures[:PRINTED_FAILURES], *[f"... and {more:,} more"] * (more > 0)],
             **{name: [f"{n:7,}  {what}" for what, n in own.items()] for name, own in counts.items()},
             "Not re-checked": list(self.unchecked),
+            "Findings that follow from the evidence": list(map(str, self.findings)),
         }
         lines = [
             "Verified: every claim that was re-checked holds for this model." if self.ok else "NOT VERIFIED."
@@ -90,6 +96,9 @@ def verify(
     n_jobs: int | None = -1,
 ) -> Verification:
     """Replay every witness of a saved audit, solve every proof again, and compare its page and tables.
+
+    The report may come from an earlier release. Its claims are checked all the same, and its files against the
+    hashes in the evidence; wording that is not this release's is listed in ``unchecked``.
 
     Parameters
     ----------
@@ -120,7 +129,8 @@ def verify(
     ...     verify(folder, model).ok, verify(folder, demo.loan_model(seed=1)).ok
     (True, False)
     """
-    path, seconds, runner, ledger = Path(folder), check_time_limit(time_limit), Runner(n_jobs), Ledger()
+    path, seconds, runner = Path(folder), check_time_limit(time_limit), Runner(n_jobs)
+    findings: tuple[Finding, ...] = ()
     evidence = read_evidence(path)
     source = model._subject.deployment.source if isinstance(model, Explainer) else load_source(model)
     others = {
@@ -130,6 +140,7 @@ def verify(
     with malformed(path):
         inputs, audited = evidence["inputs"], list(evidence["inputs"]["exports"])
         sha256 = digest({key: part for key, part in evidence.items() if key != "sha256"})
+        ledger = Ledger(same_release=inputs["versions"]["constrained-xai"] == __version__)
     for name in (name for name in others if name not in audited):
         raise InputError(f"The audit has no export {name!r}.{suggestion(name, audited)} It has {audited}.")
     with malformed(path), warnings.catch_warnings():
@@ -143,13 +154,22 @@ def verify(
             for check in CHECKS:
                 if check.recheck:
                     check.recheck(case, evidence["claims"][check.name], ledger)
-            _compare_files(case, evidence, path, ledger)
+            if ledger.failures:
+                ledger.unchecked.append(
+                    "The findings, the page and the tables, since the evidence for them fails."
+                )
+            else:
+                contents = Contents.of(case, evidence["claims"])
+                findings = contents.findings
+                _compare_findings(findings, evidence, ledger)
+                _compare_files(contents, evidence, path, ledger)
+                _note_wording(inputs, ledger)
             ledger.unchecked.append(
-                "That the rows, outcomes and theory are the real ones. Compare their hashes with your own."
+                "That the rows, outcomes and theory are the real ones. An audit of your own copies gives the same hashes."
             )
-    counts = (dict(+own) for own in (ledger.replayed, ledger.solved, ledger.recomputed))
+    replayed, solved, recomputed = (dict(+own) for own in (ledger.replayed, ledger.solved, ledger.recomputed))
     return Verification(
-        tuple(ledger.failures), next(counts), next(counts), next(counts), tuple(ledger.unchecked), sha256
+        tuple(ledger.failures), replayed, solved, recomputed, tuple(ledger.unchecked), findings, sha256
     )
 
 
@@ -186,27 +206,38 @@ def _check_shape(case: Case) -> None:
         raise ValueError("a class is not one of the model's")
 
 
-def _compare_files(case: Case, evidence: Json, folder: Path, ledger: Ledger) -> None:
-    """What people read must follow from the claims that were checked."""
-    if ledger.failures:
-        ledger.unchecked.append("The findings, the page and the tables, since the evidence for them fails.")
-        return
-    contents = Contents.of(case, evidence["claims"])
-    made_by = case.inputs["versions"]["constrained-xai"]
-    hint = f" It was made by constrained-xai {made_by}; verify it with that release." * (
-        made_by != __version__
-    )
-    if ledger.require(
-        seal(case.inputs, evidence["claims"], contents.findings)["sha256"] == evidence["sha256"],
-        f"The evidence's findings or hashes do not follow from the rest of it.{hint}",
-    ):
-        ledger.recomputed["findings"] = len(contents.findings)
-    files = contents.files(evidence["sha256"])
-    for name in sorted({*files, *(f"{TABLES}/{own.name}" for own in folder.glob(f"{TABLES}/*.csv"))}):
-        if not ledger.require((folder / name).is_file(), f"{name} is missing."):
-            continue
-        ours = files.get(name, "").encode(errors="backslashreplace")
-        same = (folder / name).read_bytes().splitlines() == ours.splitlines()  # Git may change the line ends
-        ledger.recomputed["files: the page and its tables"] += ledger.require(
-            same, f"{name} does not follow from the evidence.{hint}"
+def _compare_findings(findings: tuple[Finding, ...], evidence: Json, ledger: Ledger) -> None:
+    """Which findings there are, and their marks, follow from the claims in any release."""
+    ours, theirs = list(map(asdict, findings)), evidence["findings"]
+    marks = [sorted((own["key"], own["mark"]) for own in part) for part in (ours, theirs)]
+    failure = "The evidence's findings or hashes do not follow from the rest of it."
+    if ledger.require(marks[0] == marks[1] and evidence["hashes"] == hashes(evidence["inputs"]), failure):
+        ledger.recomputed["findings"] = sum(
+            ledger.require_wording(
+                own in ours, "findings", f"The finding {own['key']} is worded otherwise than its claims."
+            )
+            for own in theirs
+        )
+
+
+def _compare_files(contents: Contents, evidence: Json, folder: Path, ledger: Ledger) -> None:
+    """What people read must be what the audit wrote, and follow from the claims that were checked."""
+    saved, sealed = saved_hashes(folder, evidence["sha256"]), evidence["files"]
+    ours = file_hashes(contents.files())
+    for name in sorted({*saved, *sealed, *(ours if ledger.same_release else ())}):
+        if ledger.require(name in saved, f"{name} is missing.") and ledger.require(
+            saved[name] == sealed.get(name), f"{name} is not as the audit wrote it."
+        ):
+            ledger.recomputed["files: the page and its tables"] += ledger.require_wording(
+                saved[name] == ours.get(name), "files", f"{name} does not follow from the evidence."
+            )
+
+
+def _note_wording(inputs: Json, ledger: Ledger) -> None:
+    if reworded := ", ".join(f"{what} ({n:,})" for what, n in (+ledger.reworded).items()):
+        ledger.unchecked.append(
+            f"That the report's words say what its claims do. It names constrained-xai "
+            f"{inputs['versions']['constrained-xai']}, and {__version__} words these otherwise: {reworded}. "
+            "An edit made together with new hashes would look the same, so read the findings of this verification, "
+            "compare the evidence's hash with the auditor's, or verify with that release."
         )

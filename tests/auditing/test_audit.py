@@ -255,6 +255,21 @@ def test_exports(tmp_path):
     assert not cx.verify(tmp_path / "verified", model, exports={"faithful": exports["stale"]}).ok
 
 
+def test_an_export_that_only_rounding_leaves_open_is_proved_within_its_bound(tmp_path, monkeypatch):
+    X, y = numbers()
+    model = RandomForestClassifier(8, max_depth=4, random_state=0).fit(X, y > 6)
+    explainer, exports = cx.Explainer(model, X), {"ONNX": to_onnx(model)}
+    monkeypatch.setattr("constrained_xai.auditing.checks.exports.ATOL", 3e-7)
+    monkeypatch.setattr("constrained_xai.verdicts.equivalence.LEAF_NODES", 1)
+    with pytest.warns(cx.IncompleteWarning):
+        bound = explainer.equivalent(exports["ONNX"], atol=3e-7).bound
+    report = cx.audit(explainer, X[:3], exports=exports, **QUICK)
+    finding = next(own for own in report.findings if own.key == "exports:ONNX")
+    assert finding.mark == "proved" and "leaves 0.0000003 open" in finding.detail
+    assert float(finding.statement.split()[4]) == bound > 3e-7
+    verified(report, model, tmp_path, exports=exports)
+
+
 def test_large_data_is_sampled_and_says_so(world, tmp_path, monkeypatch):
     monkeypatch.setattr(request, "MOST_VALUES", 6 * 500)
     report = cx.audit(world.explainer, world.everyone, world.outcomes, max_rows=10, **QUICK)

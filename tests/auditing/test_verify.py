@@ -4,7 +4,10 @@ import copy
 import json
 import random
 import re
+import shutil
+from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import constrained_xai as cx
@@ -16,13 +19,13 @@ from constrained_xai.auditing.values import decode_table, digest
 from constrained_xai.batches import Runner
 
 
-def forge(folder, evidence, model):
+def forge(folder, evidence, model, edit=lambda text: text):
     """Make the findings, hashes, page and tables anew from edited claims."""
     inputs, claims = evidence["inputs"], evidence["claims"]
     case = Case(inputs, deploy(model, inputs, decode_table(inputs["rows"])), Runner(), 10, 10, {})
     contents = Contents.of(case, claims)
-    sealed = seal(inputs, claims, contents.findings)
-    write_folder(folder, contents.files(sealed["sha256"]) | {"evidence.json": json.dumps(sealed)}, True)
+    files = {name: edit(text) for name, text in contents.files().items()}
+    write_folder(folder, seal(inputs, claims, contents.findings, files), True)
 
 
 def rehash(folder, evidence):
@@ -133,9 +136,93 @@ def test_edited_findings_page_and_tables(world, folder, evidence):
     failures = cx.verify(folder, world.model, n_jobs=1).failures
     assert "findings or hashes do not follow" in failures[0]
     assert failures[1:] == (
-        "report.html does not follow from the evidence.",
+        "report.html is not as the audit wrote it.",
         "tables/recourse.csv is missing.",
     )
+
+
+def test_a_page_that_was_edited_before_it_was_sealed(world, folder, evidence):
+    def edit(text):
+        return text.replace("<h1>", "<h1>Approved: ")
+
+    forge(folder, evidence, world.model, edit)
+    assert cx.verify(folder, world.model).failures == ("report.html does not follow from the evidence.",)
+    evidence["inputs"]["versions"]["constrained-xai"] = "0.0.1"
+    forge(folder, evidence, world.model, edit)
+    result = cx.verify(folder, world.model)
+    assert result.ok
+    assert "words these otherwise: files (1). An edit made together with new hashes" in str(result)
+    assert "[refuted] Changing only sex never changes a decision." in str(result)
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """A release with other words for the page, the findings, the conditions and the values."""
+    monkeypatch.setattr("constrained_xai.auditing.verification.__version__", "99.0")
+    monkeypatch.setattr("constrained_xai.auditing.checks.assumptions.STATEMENT", "The rows are possible.")
+    monkeypatch.setattr("constrained_xai.theory.conditions.Condition.__str__", lambda _: "some test")
+    monkeypatch.setattr("constrained_xai.auditing.claims.changes.shown", repr)
+
+
+def test_a_later_release_with_other_words(world, folder, later):
+    result = cx.verify(folder, world.model)
+    assert result.ok, result
+    assert re.search(r"otherwise: reasons \(40\), flips .* plans .* findings \(1\), files", str(result))
+    for name in ("report.html", "tables/findings.csv"):
+        (folder / name).write_bytes((folder / name).read_bytes().replace(b"refuted", b"proved"))
+    (folder / "tables/more.csv").write_text("")
+    assert cx.verify(folder, world.model).failures == tuple(
+        f"{name} is not as the audit wrote it."
+        for name in ("report.html", "tables/findings.csv", "tables/more.csv")
+    )
+
+
+def test_a_later_release_fails_false_claims_and_marks(world, folder, evidence, later):
+    evidence["findings"][0]["mark"] = "proved"
+    rehash(folder, evidence)
+    assert "findings or hashes do not follow" in cx.verify(folder, world.model).failures[0]
+    FORGERIES["is decided otherwise"](evidence["claims"])
+    first(evidence["claims"]["recourse"], status="proved")["becomes"] = 0
+    forge(folder, evidence, world.model)
+    failures = "\n".join(cx.verify(folder, world.model).failures)
+    assert "is decided otherwise" in failures and "not as it is described" in failures
+
+
+def stored_model(cut=40):
+    lenient = cx.Tree("income >= 30 and home == 'own'", "yes", "no")
+    return cx.Tree(f"income >= {cut}", cx.Tree("age >= 62", "no", "yes"), lenient)
+
+
+def stored_audit():
+    """What ``format_1`` holds. The rows are synthetic."""
+    X = pd.DataFrame(
+        {"income": [20, 35, 35, 50, 70], "age": [30, 45, 64, 25, 70], "home": ["own", "rent"] * 2 + ["own"]}
+    )
+    return cx.audit(
+        cx.Explainer(stored_model(), X),
+        X,
+        ["no", "yes", "yes", "yes", "no"],
+        protected=["age"],
+        favorable="yes",
+        monotone={"income": "increasing"},
+        exports={"stale": stored_model(41)},
+        title="Synthetic loans",
+    )
+
+
+def test_stored_evidence_of_format_1(tmp_path):
+    """Never make this folder anew: if it fails, so do the reports that people have kept."""
+    folder = shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "kept")
+    result = cx.verify(folder, stored_model(), exports={"stale": stored_model(41)})
+    assert result.ok, result
+    assert result.solved["reasons that force a decision"] == 5
+    assert {(own.key, own.mark) for own in result.findings} <= {
+        (own.key, own.mark) for own in stored_audit().findings
+    }
+    assert not cx.verify(folder, stored_model(41)).ok
+    for path in folder.glob("tables/*.csv"):
+        path.write_bytes(b"\n".join(path.read_bytes().splitlines()))
+    assert cx.verify(folder, stored_model()).ok
 
 
 def test_truncated_or_foreign_evidence(world, folder, evidence):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,23 +26,21 @@ from constrained_xai.auditing.values import Json, decode
 from constrained_xai.model.fidelity import quietly
 from constrained_xai.results.base import shown
 from constrained_xai.verdicts.alignment import Alignment, Side
-from constrained_xai.verdicts.equivalence import equivalent
+from constrained_xai.verdicts.equivalence import Equivalence, equivalent
 from constrained_xai.verdicts.verdict import Verdict, told_apart
 
 ATOL = 1e-5  # above float32's rounding of a probability, and below any difference that matters
-STATEMENTS = {
-    "scores": f"always scores within {ATOL:.5f} of the model",
-    "decisions": "always decides as the model does",
-    "inputs": "accepts the same rows as the model",
-}
 
 
 def gather(case: Case) -> Json:
-    return [
-        {"name": name, "sha256": fingerprint(_side(case, name).deployment)}
-        | {part: record(case, verdict) for part, verdict in _verdicts(case, name).items()}
-        for name in case.inputs["exports"]
-    ]
+    claims = []
+    for name in case.inputs["exports"]:
+        verdict, atol = equivalent(case.subject, case.exports[name], ATOL), ATOL
+        if verdict.holds is None and verdict.bound:  # only the rounding of sums stands in the way
+            verdict, atol = replace(verdict, holds=True), verdict.bound
+        claim = {"name": name, "sha256": fingerprint(_side(case, name).deployment), "atol": atol}
+        claims.append(claim | {part: record(case, own) for part, own in _parts(verdict).items()})
+    return claims
 
 
 def recheck(case: Case, claims: Json, ledger: Ledger) -> None:
@@ -58,9 +57,10 @@ def recheck(case: Case, claims: Json, ledger: Ledger) -> None:
             fingerprint((side := _side(case, name)).deployment) == claim["sha256"],
             f"The export {name!r} is not the one that was audited.",
         ):
-            for part, verdict in _verdicts(case, name).items():
-                shows = partial(_shows, case, side, part, claim[part])
-                recheck_verdict(claim[part], verdict, f"whether {name} {STATEMENTS[part]}", shows, ledger)
+            again = _parts(equivalent(case.subject, case.exports[name], claim["atol"]))
+            for part, words in _statements(claim).items():
+                shows = partial(_shows, case, side, part, claim[part], claim["atol"])
+                recheck_verdict(claim[part], again[part], f"whether {name} {words}", shows, ledger)
 
 
 def present(case: Case, claims: Json) -> Iterator[Any]:
@@ -70,13 +70,17 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
             "No export was compared. If another file is what runs in production, pass it in exports."
         )
     for claim in claims["exports"]:
-        name = claim["name"]
+        name, statements = claim["name"], _statements(claim)
         yield Heading(f"Export: {name}")
-        lines = [[mark_of(claim[part]["holds"]), f"It {words}."] for part, words in STATEMENTS.items()]
+        lines = [[mark_of(claim[part]["holds"]), f"It {words}."] for part, words in statements.items()]
         note = f"Scores and decisions are compared on every possible row that both accept. SHA-256: {claim['sha256']}"
         yield Grid([], lines, note=note)
-        for part, words in STATEMENTS.items():
+        for part, words in statements.items():
             own, detail = claim[part], ""
+            if part == "scores" and claim["atol"] > ATOL:
+                detail = f"Proved within that; the rounding of sums leaves {_decimal(ATOL)} open."
+            elif own["holds"] is None:
+                detail = "Time ran out."
             if own["witness"]:
                 ours, theirs = map(decode, own["predictions"])
                 texts = (
@@ -92,13 +96,25 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
             if part == "scores" or (
                 part == "decisions" and own["witness"] and not claim["scores"]["witness"]
             ):
-                yield Finding(f"exports:{name}", mark_of(own["holds"]), f"{name} {words}.", detail)
+                key = f"exports:{name}" + ":decisions" * (part == "decisions")
+                yield Finding(key, mark_of(own["holds"]), f"{name} {words}.", detail)
             elif own["holds"] is None:
                 yield Omission(f"It is open whether {name} {words}.")
 
 
-def _verdicts(case: Case, name: str) -> dict[str, Verdict]:
-    verdict = equivalent(case.subject, case.exports[name], ATOL)
+def _statements(claim: Json) -> dict[str, str]:
+    return {
+        "scores": f"always scores within {_decimal(claim['atol'])} of the model",
+        "decisions": "always decides as the model does",
+        "inputs": "accepts the same rows as the model",
+    }
+
+
+def _decimal(number: float) -> str:
+    return np.format_float_positional(number, trim="-")
+
+
+def _parts(verdict: Equivalence) -> dict[str, Verdict]:
     undecided = Verdict(question="", holds=None, message="")
     return {
         "scores": verdict,
@@ -111,7 +127,7 @@ def _side(case: Case, name: str) -> Side:
     return Alignment.of(case.subject, case.exports[name]).sides[1]
 
 
-def _shows(case: Case, side: Side, part: str, claim: Json) -> bool:
+def _shows(case: Case, side: Side, part: str, claim: Json, atol: float) -> bool:
     """Give the witness to both models."""
     table, other = witness_of(case, claim), side.deployment
     theirs, predictions = side.reads(table), list(map(decode, claim["predictions"]))
@@ -135,7 +151,7 @@ def _shows(case: Case, side: Side, part: str, claim: Json) -> bool:
             outputs_of(case, table), side.ordered(other.source.outputs(theirs.native, other.output or 0))
         ]
     matching = np.isclose(outputs.T, predictions, rtol=1e-6, atol=1e-7).all(axis=1)
-    return bool((np.ptp(outputs, axis=0) > ATOL).any() and matching.any())
+    return bool((np.ptp(outputs, axis=0) > atol).any() and matching.any())
 
 
 CHECK = Check("exports", Section.FIDELITY, present, gather, recheck)

@@ -102,10 +102,11 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
         yield Omission(
             f"In {out_of(n_open, len(rows))} time ran out before it was known whether the principal reasons suffice."
         )
+    verb, count = ("do not suffice", n_short) if n_short else ("suffice", len(rows) - n_open)
     yield Finding(
         "principal",
         Mark.SAMPLED,
-        f"SHAP's top {MOST} features do not suffice for {out_of(n_short, len(rows), 'decision')}.",
+        f"SHAP's top {MOST} features {verb} for {out_of(count, len(rows), 'decision')}.",
         "With those held fixed, the decision can still change." * bool(n_short),
     )
 

@@ -39,7 +39,7 @@ def recheck(case: Case, claims: Json, ledger: Ledger) -> None:
     if ledger.require(asked, "The verdicts on protected features are not those that were asked for."):
         for claim, (features, verdict) in zip(claims, again, strict=True):
             what = f"whether {_names(case, features)} can change a decision"
-            recheck_verdict(claim, verdict, what, partial(_shows, case, claim), ledger)
+            recheck_verdict(claim, verdict, what, partial(_shows, case, claim), ledger, witnessed=True)
             _flips(case, features, claim["holds"]).recheck(claim["rows"], ledger)
 
 

@@ -60,8 +60,11 @@ def recheck(case: Case, claims: Json, ledger: Ledger) -> None:
         boxes[row], shown = box, [own for own in conditions if own["witness"] is not None]
         needed += [(row, own) for own in shown]
         ledger.require(
-            all(_condition(case, row, box, own["feature"]).items() <= own.items() for own in conditions)
-            and len({own["feature"] for own in conditions}) == len(conditions),
+            len({own["feature"] for own in conditions}) == len(conditions), f"{where} names a feature twice."
+        )
+        ledger.require_wording(
+            all(_condition(case, row, box, own["feature"]).items() <= own.items() for own in conditions),
+            "reasons",
             f"{where} is not worded as it was proved.",
         )
         minimal = claim["status"] == "proved" and len(shown) == len(conditions)

@@ -57,7 +57,7 @@ class Changes:
         plans = Batch(answers, Plan)
         return [
             {"row": row, "status": str(found.status)}
-            | ({} if found.point is None else self._details(plans[at]))
+            | ({} if found.point is None else self._details(plans[at], found, self.case.take([row])))
             for at, (row, found) in enumerate(zip(self.rows, answers.found, strict=True))
         ]
 
@@ -96,13 +96,13 @@ class Changes:
                 f"{n_open:,} searches for a {self.noun} on which the audit ran out of time."
             )
 
-    def _details(self, plan: Plan) -> Json:
-        found, space = plan._found, self.setting.space
-        box = np.unpackbits(found.ranges, count=space.offsets[-1]).view(bool)
+    def _details(self, plan: Plan, found: Route, before: Table) -> Json:
+        box = np.unpackbits(found.ranges, count=self.setting.space.offsets[-1]).view(bool)
+        changed = map(self.setting.names.index, plan.features)
         return {
-            "cost": found.cost,
+            "cost": plan.cost,
             "becomes": self.case.classes.index(plan.prediction),
-            "witness": edits_of(plan._after, plan._table)[0],
+            "witness": edits_of(self.case.deployment.reader.read(plan.counterfactual)[0], before)[0],
             "conditions": [
                 {
                     "feature": feature,
@@ -110,7 +110,7 @@ class Changes:
                     "text": str(condition),
                     "values": list(map(shown, plan.changes[condition.feature])),
                 }
-                for feature, condition in zip(plan._changed, plan.conditions, strict=True)
+                for feature, condition in zip(changed, plan.conditions, strict=True)
             ],
         }
 
@@ -137,12 +137,19 @@ class Changes:
                 continue
             cost = float(costs[setting.space.offsets[:-1] + point].sum())
             route = Route(Status(claim["status"]), point, np.packbits(box), claim["cost"], stops)
-            details = self._details(Plan(setting, own, start, case.scores[claim["row"]], route))
+            details = self._details(Plan(setting, own, start, case.scores[claim["row"]], route), route, own)
+            features = [[part["feature"] for part in one["conditions"]] for one in (details, claim)]
             if ledger.require(
                 math.isclose(cost, claim["cost"], rel_tol=COST_TOLERANCE)
-                and details.items() <= claim.items(),
+                and claim["becomes"] == decisions[at]
+                and features[0] == features[1],
                 f"{where} is not as it is described.",
             ):
+                ledger.require_wording(
+                    details.items() <= claim.items(),
+                    f"{self.noun}s",
+                    f"{where} is not worded as it was proved.",
+                )
                 sound.append((claim["row"], box, point))
         if sound:
             kept, boxes, ends = zip(*sound, strict=True)

@@ -55,9 +55,18 @@ def replay_pair(case: Case, claim: Json, features: Sequence[int]) -> np.ndarray 
 
 
 def recheck_verdict(
-    claim: Json, again: Verdict, what: str, shows: Callable[[], object], ledger: Ledger
+    claim: Json,
+    again: Verdict,
+    what: str,
+    shows: Callable[[], object],
+    ledger: Ledger,
+    *,
+    witnessed: bool = False,
 ) -> None:
-    """Hold a claim against the verdict that was solved again. ``shows`` replays the claim's witness."""
+    """Hold a claim against the verdict that was solved again.
+
+    ``shows`` replays the claim's witness, and ``witnessed`` is the answer that a witness settles.
+    """
     if claim["holds"] is None:
         now = "It is still open." if again.holds is None else f"It is now decided: {again.message}"
         ledger.unchecked.append(f"The audit left open {what}. {now}")
@@ -66,7 +75,10 @@ def recheck_verdict(
             f"The verdict on {what} is open, yet has a witness.",
         )
     elif again.holds is None:
-        ledger.out_of_time(f"The verdict on {what}")
+        if claim["holds"] is witnessed and claim["witness"] and not claim["vacuous"] and shows():
+            ledger.replayed["witnesses of verdicts"] += 1
+        else:
+            ledger.out_of_time(f"The verdict on {what}")
     elif ledger.require(
         claim["holds"] is again.holds and claim["vacuous"] is again.vacuous,
         f"The verdict on {what} is wrong. {again.question} {again.message}",
