@@ -70,7 +70,7 @@ class Head:
         score %= len(self.scores)
 
         def test(values: np.ndarray) -> np.ndarray:
-            scores = np.zeros((len(values), self.scores.stop), dtype)
+            scores: np.ndarray = np.zeros((len(values), self.scores.stop), dtype)
             scores[:, self.scores[score]] = values
             with np.errstate(all="ignore"):
                 return holds(self.outputs(scores))

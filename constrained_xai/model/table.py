@@ -77,7 +77,7 @@ class Layout:
 
     def _fitted(self, numbers: np.ndarray, text: Mapping[int, Any]) -> list[Any]:
         """Return the columns. Those of one NumPy dtype are cast together, and alone only if they do not fit."""
-        fitted = {}
+        fitted: dict[int, np.ndarray] = {}
         for dtype, columns in self._by_dtype.items():
             if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
                 block = numbers.T[columns]
