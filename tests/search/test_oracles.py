@@ -85,7 +85,7 @@ def test_the_engine_spares_the_scan_and_an_interrupt_passes_through_it(monkeypat
     assert set(explainer.abductive(rows).statuses) == {"proved"}
     monkeypatch.setattr(TreeSolver, "head_start", 0)
     with pytest.raises(KeyboardInterrupt):
-        explainer.abductive(rows)
+        world_and_explainer(0)[1].abductive(rows)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -176,7 +176,8 @@ def test_a_value_that_only_float32_takes_for_a_rules_constant_is_possible_for_it
         ([0, 1], float, 1, 0, 0),
         ([30, 31], int, 25, 1, 31),
         ([0.2, 0.26], np.float32, 0.1, 1, np.float32(0.23)),
-        ([-3, -2], float, 7.5, 0, -2.5),
+        ([-3, -2], float, 7.5, 0, -3),
+        ([-3.5, -1.5], float, 7.5, 0, -2.5),
         ([29_000, 30_999], float, np.nan, 1, 30_000),
     ],
 )

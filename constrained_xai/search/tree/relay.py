@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from constrained_xai.jit import lean_kernel, pointed_kernel
+from constrained_xai.jit import int64, lean_kernel, pointed_kernel
 from constrained_xai.search.ensemble.pointers import address_of, call_at, room_for, store_at
 from constrained_xai.search.oracle import UNKNOWN, EnsembleOracle, Oracle
 
@@ -74,7 +74,7 @@ def _code() -> tuple[int, int, int]:
 @lean_kernel
 def _store(relay: _Relay, memory: np.ndarray) -> int:
     store_at(memory.ctypes.data, relay)
-    return np.int64(memory.ctypes.data)  # type: ignore[return-value]
+    return int64(memory.ctypes.data)
 
 
 @pointed_kernel
