@@ -1,0 +1,1 @@
+"""Check explanations of seeded random models against the frameworks themselves: ``python -m campaign``."""

@@ -1,0 +1,207 @@
+"""Ask every query about some rows of a small model, and hold each answer against the truth."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import constrained_xai as cx
+from campaign.cases import Case
+from campaign.features import UNSEEN, frame_of
+from campaign.frameworks import pick
+from campaign.tally import Tally, require
+from campaign.truths import Truth, shapley_values, spread
+
+REPLAYED = 3  # changed rows of each batch: building one costs more than finding and checking its contrast
+
+
+class Examination:
+    """Distinct random rows of one case, with their truths."""
+
+    def __init__(self, case: Case, random: np.random.Generator, n_rows: int, tally: Tally) -> None:
+        self.case, self.random, self.tally, self.explainer = case, random, tally, case.explainer()
+        self.names = [own.name for own in case.features]
+        lawful = np.argwhere(case.lawful)
+        self.rows = lawful[random.choice(len(lawful), min(n_rows, len(lawful)), replace=False)]
+        self.X, self.truths = frame_of(case.features, self.rows), [Truth(case, row) for row in self.rows]
+        shape = case.lawful.shape
+        every_value = frame_of(case.features, np.arange(max(shape))[:, None] % shape)
+        self._every_value = self.explainer._deployment.reader.read(every_value)[0]
+
+    def run(self) -> None:
+        """Check every kind of explanation."""
+        self._count_rows()
+        abductive = partial(self.explainer.abductive, self.X)
+        self._reasons("reason", abductive(widen=False))
+        self._reasons("widened reason", abductive(widen="full"))
+        self._reasons("least reason", abductive(minimum=True, widen=False))
+        self._contrasts("contrast", minimum=False)
+        self._contrasts("least contrast", minimum=True)
+        self._responsibility(pick(self.random, "contingency", "contingency", "minimal"))
+        self._recourse()
+        if self.case.scores is not None:
+            self._shap(pick(self.random, "interventional", "product"))
+
+    def _reasons(self, kind: str, reasons: Any) -> None:
+        for number, truth, reason in self._each(reasons):
+            with self.tally.checking(kind, "exhaustion", number):
+                kept = self._bits(reason.features)
+                require(reason.status == "proved", f"the status is {reason.status}")
+                require(reason.prediction == truth.decision, "the prediction is not the model's")
+                require(kept in truth.reasons, f"{reason.features} is no minimal reason")
+                if kind == "least reason":
+                    require(kept.bit_count() == min(map(int.bit_count, truth.reasons)), "one is shorter")
+                if kind == "widened reason":
+                    self._check_ranges(truth, reason)
+
+    def _check_ranges(self, truth: Truth, reason: Any) -> None:
+        box = self._box(reason, truth.allowed)
+        require(all(own[at] for own, at in zip(box, truth.row, strict=True)), "the ranges leave out the row")
+        require(not truth.rivals[np.ix_(*box)].any(), "a row within the ranges gets another decision")
+        require(reason.maximal, "the ranges are not called maximal")
+        for axis in map(self.names.index, reason.features):
+            feature, inside = self.case.features[axis], box[axis]
+            outside = truth.allowed[axis] & ~inside
+            if feature.numeric:  # a range grows only to the numbers next to it
+                order = np.argsort(feature.values)[: (~feature.blank).sum()]
+                padded = np.r_[False, inside[order], False]
+                outside[order] &= padded[:-2] | padded[2:]
+                outside &= ~feature.blank | feature.usual
+            blocking = truth.rivals[np.ix_(*box[:axis], outside, *box[axis + 1 :])]
+            others = tuple(own for own in range(len(box)) if own != axis)
+            require(blocking.any(axis=others).all(), f"the range of {feature.name} can grow")
+
+    def _contrasts(self, kind: str, minimum: bool) -> None:
+        target = self._random_target()
+        contrasts = self.explainer.contrastive(self.X, minimum=minimum, target=target)
+        replayed = self._replay(contrasts)
+        for number, truth, contrast in self._each(contrasts):
+            with self.tally.checking(kind, "exhaustion" + " and replay" * (number in replayed), number):
+                right = truth.contrasts if target is None else truth.contrasts_to(self._wanted(truth, target))
+                require(contrast.status == ("proved" if right else "impossible"), f"it is {contrast.status}")
+                if right:
+                    changed = self._bits(contrast.features)
+                    require(changed in right, f"{contrast.features} is no minimal contrast")
+                    require(
+                        not minimum or changed.bit_count() == min(map(int.bit_count, right)), "one is shorter"
+                    )
+                    self._check_change(truth, contrast, target, replayed.get(number))
+
+    def _recourse(self) -> None:
+        actions, target = self._random_actions(), self._random_target()
+        plans = self.explainer.recourse(self.X, cx.Actions(**actions), target=target)
+        replayed = self._replay(plans)
+        for number, truth, plan in self._each(plans):
+            if self._infinite(truth):
+                continue  # no distance from there is finite
+            with self.tally.checking("recourse", "exhaustion" + " and replay" * (number in replayed), number):
+                costs = truth.costs(actions)
+                least = spread(np.add, costs)[self._wanted(truth, target)].min(initial=np.inf)
+                require(plan.status == ("proved" if least < np.inf else "impossible"), f"it is {plan.status}")
+                if least < np.inf:  # float32 steps are the grid's finest, so costs agree to about that
+                    require(
+                        abs(plan.cost - least) <= 1e-4 * (1 + least), f"it costs {plan.cost}, not {least}"
+                    )
+                    require(not set(plan.features) & set(actions["immutable"]), "it changes an immutable")
+                    self._check_change(truth, plan, target, replayed.get(number))
+
+    def _check_change(self, truth: Truth, contrast: Any, target: Any, replayed: float | None) -> None:
+        within = np.ix_(*self._box(contrast, truth.own))
+        reached = self.case.decisions[within][truth.possible[within]]
+        require(
+            reached.size and contrast.prediction in reached,
+            "no possible row in the ranges gets its prediction",
+        )
+        require(
+            truth.differs(reached).all() if target is None else (reached == target).all(), "the ranges fail"
+        )
+        require(self.case.tolerance or (reached == contrast.prediction).all(), "the ranges mix predictions")
+        require(
+            replayed in (None, contrast.prediction), "the model predicts otherwise for the counterfactual"
+        )
+
+    def _responsibility(self, definition: str) -> None:
+        for number, truth, found in self._each(self.explainer.responsibility(self.X, definition=definition)):
+            with self.tally.checking("responsibility", "exhaustion", number):
+                right = truth.responsibility(definition)
+                require(found.status == "proved", f"the status is {found.status}")
+                require(
+                    found.values.tolist() == right, f"{definition} scores are {found.values}, not {right}"
+                )
+
+    def _shap(self, game: str) -> None:
+        right = shapley_values(self.case, game, self.rows)
+        found = self.case.explainer(feature_perturbation=game).shap_values(self.X, grouped=True)
+        errors = np.abs(found.reshape(right.shape) - right).max(axis=(1, 2))
+        for number, error in enumerate(errors):
+            with self.tally.checking("SHAP values", "exhaustion", number):
+                require(error <= 1e-5 * (1 + np.abs(right).max()), f"{game} values are off by {error}")
+
+    def _each(self, results: Any) -> Iterator[tuple[int, Truth, Any]]:
+        return zip(range(len(self.truths)), self.truths, results, strict=True)
+
+    def _bits(self, names: Any) -> int:
+        return sum(1 << self.names.index(name) for name in names)
+
+    def _box(self, result: Any, otherwise: list[np.ndarray]) -> list[np.ndarray]:
+        """Return which values of each feature pass the result's condition on it, if it has one."""
+        box = list(otherwise)
+        for condition in result.conditions:
+            axis = self.names.index(condition.feature)
+            box[axis] = condition.holds(self._every_value)[: len(box[axis])]
+        return box
+
+    def _replay(self, contrasts: Any) -> dict[int, float]:
+        """Return the framework's decision on the first few counterfactuals."""
+        numbers = [at for at, status in enumerate(contrasts.statuses) if status == "proved"][:REPLAYED]
+        if not numbers:
+            return {}
+        rows = pd.concat([contrasts[number].counterfactual for number in numbers])
+        return dict(zip(numbers, self.case.decide(rows).tolist(), strict=True))
+
+    def _wanted(self, truth: Truth, target: Any) -> np.ndarray:
+        return truth.rivals if target is None else truth.possible & (self.case.decisions == target)
+
+    def _random_target(self) -> int | None:
+        return pick(self.random, None, 0, 1, 2) if "multiclass" in self.case.traits else None
+
+    def _random_actions(self) -> dict[str, Any]:
+        random, numeric = self.random, [own for own in self.case.features if own.numeric]
+        roles = {name: pick(random, "immutable", "increase", "decrease", None, None) for name in self.names}
+        cost = pick(random, "distance", "distance", "changes")
+        scales = {
+            own.name: float(np.nanstd(own.values[: own.n_seen]) * random.uniform(1, 3)) for own in numeric
+        }
+        return {
+            "immutable": [name for name in self.names if roles[name] == "immutable"],
+            **{way: [name for name in scales if roles[name] == way] for way in ("increase", "decrease")},
+            "weights": {name: float(random.uniform(0.5, 3)) for name in self.names},
+            "scales": scales if cost == "distance" else {},
+            "cost": cost,
+        }
+
+    def _values(self, truth: Truth) -> list[Any]:
+        return [feature.values[at] for feature, at in zip(self.case.features, truth.row, strict=True)]
+
+    def _infinite(self, truth: Truth) -> bool:
+        return any(own in (-np.inf, np.inf) for own in self._values(truth))
+
+    def _count_rows(self) -> None:
+        for truth in self.truths:
+            values = self._values(truth)
+            added = [
+                at >= own.n_seen and own.kind == "real"
+                for own, at in zip(self.case.features, truth.row, strict=True)
+            ]
+            traits = {
+                "all": True,
+                "missing": any(map(pd.isna, values)),
+                "unseen": any(isinstance(own, str) and own == UNSEEN for own in values),
+                "infinite": self._infinite(truth),
+                "at a cut": any(new and np.isfinite(own) for new, own in zip(added, values, strict=True)),
+            }
+            self.tally.rows.update(name for name, holds in traits.items() if holds)

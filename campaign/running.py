@@ -1,0 +1,32 @@
+"""Run the seeds of a campaign. Each stands alone, so any range can be run again."""
+
+from __future__ import annotations
+
+import traceback
+import warnings
+
+import numpy as np
+
+from campaign.cases import random_case
+from campaign.exhaustion import Examination
+from campaign.frameworks import FAMILIES
+from campaign.milp import check_reasons
+from campaign.tally import Tally
+
+N_ROWS = 40
+MILP_EVERY = 10  # seeds
+
+
+def run_seed(seed: int, tally: Tally, n_rows: int = N_ROWS) -> list[str]:
+    """Add one seed's checks to the tally, and return its failures. An exception is one too."""
+    random, before = np.random.default_rng(seed), len(tally.failures)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            case = random_case(random, FAMILIES[seed % len(FAMILIES)])
+            tally.models.update(["all", *case.traits])
+            Examination(case, random, n_rows, tally).run()
+            if (seed + 1) % MILP_EVERY == 0:
+                check_reasons(random, tally)
+    except Exception:
+        tally.failures.append(traceback.format_exc(limit=-3))
+    return tally.failures[before:]

@@ -1,0 +1,69 @@
+"""The campaign passes on right answers, and fails on each kind of wrong one."""
+
+import sys
+
+import pytest
+
+import constrained_xai as cx
+from campaign.__main__ import main
+from campaign.running import MILP_EVERY, run_seed
+from campaign.tally import Tally
+
+FOREST = 1  # the seed of a small one
+
+
+@pytest.mark.parametrize("seed", range(MILP_EVERY))
+def test_each_family_passes_and_each_answer_counts_once(seed):
+    tally = Tally()
+    assert run_seed(seed, tally, n_rows=4) == []
+    assert tally.passed["widened reason", "exhaustion"] == tally.passed["responsibility", "exhaustion"] == 4
+    assert tally.passed["reason", "MILP"] == (2 if seed == MILP_EVERY - 1 else 0)
+
+
+def changed_property(owner, name, change):
+    own = vars(owner)[name]
+    right = own.fget if isinstance(own, property) else own.func
+    return owner, name, property(lambda self: change(self, right(self)))
+
+
+def changed_call(name, change):
+    right = getattr(cx.Explainer, name)
+    return cx.Explainer, name, lambda self, *rest, **options: change(right, self, *rest, **options)
+
+
+FAULTS = {
+    "no minimal reason": changed_property(cx.Reason, "features", lambda _, own: own[1:]),
+    "within the ranges gets another": changed_property(cx.Reason, "conditions", lambda _, own: own[1:]),
+    "can grow": changed_call("abductive", lambda right, *rest, **own: right(*rest, **own | {"widen": False})),
+    "no minimal contrast": changed_property(cx.Contrast, "features", lambda _, own: own[1:]),
+    "one is shorter": changed_call("abductive", lambda right, *rest, **own: right(*rest, widen=own["widen"])),
+    "predicts otherwise": changed_property(cx.Contrast, "counterfactual", lambda result, _: result.row),
+    "it costs": changed_property(cx.Contrast, "cost", lambda _, own: own * 1.01),
+    "scores are": changed_property(cx.Responsibility, "values", lambda _, own: own[::-1]),
+    "values are off": changed_call("shap_values", lambda right, *rest, **own: right(*rest, **own) * 1.01),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_wrong_answer_fails(fault, monkeypatch):
+    monkeypatch.setattr(*FAULTS[fault])
+    if fault == "can grow":
+        monkeypatch.setattr(cx.Reason, "maximal", True)
+    seeds = range(FOREST, FOREST + 5)  # in some, every minimal reason that is found is a least one
+    assert any(fault in failure for seed in seeds for failure in run_seed(seed, Tally(), n_rows=20))
+
+
+def test_a_wrong_reason_fails_the_milp(monkeypatch):
+    monkeypatch.setattr(*FAULTS["no minimal reason"])
+    tally = Tally()
+    assert "reason, row 0: it does not suffice" in run_seed(MILP_EVERY - 1, tally, n_rows=1)
+    assert tally.passed["reason", "MILP"] == 0
+
+
+def test_the_command_names_a_failing_seed(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["campaign", str(FOREST), "--count", "1"])
+    assert main() == 0
+    assert f"To go on: python -m campaign {FOREST + 1}" in capsys.readouterr().out
+    monkeypatch.setattr(*FAULTS["values are off"])
+    assert main() == 1
+    assert f"To run it alone: python -m campaign {FOREST} {FOREST}" in capsys.readouterr().out
