@@ -7,6 +7,7 @@ import csv
 import hashlib
 import io
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -56,19 +57,10 @@ class Contents:
         return {PAGE: self._page()} | {f"{TABLES}/{grid.name}.csv": _csv(grid) for grid in grids}
 
     def _page(self) -> str:
-        environment = jinja2.Environment(
-            loader=jinja2.PackageLoader(__package__, ""),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        environment.filters["kind"] = lambda block: type(block).__name__
-        environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
         style, script = (
             (files(__package__) / name).read_text(encoding="utf-8") for name in ("page.css", "page.js")
         )
-        return environment.get_template("page.html").render(
+        return _template().render(
             contents=self,
             inputs=self.case.inputs,
             homes={check.name: 2 + list(Section).index(check.section) for check in CHECKS},
@@ -77,6 +69,20 @@ class Contents:
             script=Markup(script),
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    return environment.get_template("page.html")
 
 
 def _csv(grid: Grid) -> str:

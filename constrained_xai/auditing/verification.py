@@ -165,7 +165,7 @@ def verify(
                 _compare_files(contents, evidence, path, ledger)
                 _note_wording(inputs, ledger)
             ledger.unchecked.append(
-                "That the rows, outcomes and theory are the real ones. An audit of your own copies gives the same hashes."
+                "That the rows, outcomes and theory are the real ones. Audit your own and compare the hashes."
             )
     replayed, solved, recomputed = (dict(+own) for own in (ledger.replayed, ledger.solved, ledger.recomputed))
     return Verification(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -42,10 +43,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _failure(error: Exception) -> Outcome:
-    message = str(error)
+    message = _in_options(str(error))
     if not isinstance(error, ValueError | OSError | ModuleNotFoundError | MisreadError):
         message = f"{type(error).__name__}: {message}. Add --traceback to see where it arose."
     return Outcome(ERROR, "", {"error": message})
+
+
+def _in_options(message: str) -> str:
+    """Spell the library's arguments as the options that set them."""
+    message = re.sub(r"Explainer\(model, (\w+)=(\w)\)", lambda own: f"--{own[1]} {own[2]}", message)
+    names = "favorable|protected|bins|reference|max_rows|responsibility_rows|target|output|threshold"
+    return re.sub(rf"(?<!\S)({names})=(?=[ ,.])", lambda own: f"--{own[1].replace('_', '-')}", message)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

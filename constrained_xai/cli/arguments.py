@@ -13,6 +13,7 @@ from constrained_xai.cli.tables import Rows
 from constrained_xai.errors import InputError
 from constrained_xai.explainer import Explainer
 from constrained_xai.explanations.actions import Actions
+from constrained_xai.model.heads import Head
 from constrained_xai.model.sources import load_source
 
 
@@ -44,10 +45,15 @@ def make_explainer(
     )
 
 
+def head_of(explainer: Explainer) -> Head:
+    """Return the model's classes and its decision rule."""
+    deployment = explainer._deployment
+    return deployment.head(deployment.model(deployment.layout))
+
+
 def classes_of(explainer: Explainer) -> list[Any] | None:
     """Return the decisions that the model can make, or None if it gives only values."""
-    deployment = explainer._deployment
-    classes = deployment.head(deployment.model(deployment.layout)).classes
+    classes = head_of(explainer).classes
     return None if classes is None else np.asarray(classes).tolist()
 
 

@@ -65,6 +65,8 @@ def run(options: Namespace) -> Outcome:
         report.raise_for_findings(options.fail_on, ignore=options.ignore)
     except FindingsError as error:
         failing = [finding.key for finding in error.findings]
+    except InputError as error:
+        raise InputError(f"--ignore: {error} The report was written all the same: {page}") from None
     text = (
         f"{report}\n\nThe report is {page}"
         + f"\nFailing: {', '.join(failing)}. To accept one, name it in --ignore." * bool(failing)

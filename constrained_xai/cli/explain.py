@@ -10,11 +10,19 @@ import numpy as np
 import pandas as pd
 
 from constrained_xai.auditing.values import Json, encode
-from constrained_xai.cli.arguments import class_named, make_actions, make_explainer, open_rows
+from constrained_xai.cli.arguments import (
+    class_named,
+    classes_of,
+    head_of,
+    make_actions,
+    make_explainer,
+    open_rows,
+)
 from constrained_xai.cli.models import load_model
 from constrained_xai.cli.outcome import FAILED, PASSED, Outcome
 from constrained_xai.errors import InputError
 from constrained_xai.explainer import Explainer
+from constrained_xai.model.heads import Cut
 from constrained_xai.results.base import Result
 from constrained_xai.results.contrast import Contrast
 from constrained_xai.results.responsibility import Responsibility
@@ -60,15 +68,25 @@ def _shap(explainer: Explainer, X: pd.DataFrame) -> list[pd.DataFrame]:
     """Return a frame for each row: the base value and then each feature's, with a column an output."""
     values = explainer.shap_values(X).reshape(*X.shape, -1)
     base = np.reshape(explainer.expected_value, (1, -1))
-    return [pd.DataFrame(np.r_[base, own], ["(base value)", *X]) for own in values]
+    names = _score_names(explainer, values.shape[2])
+    return [pd.DataFrame(np.r_[base, own], ["(base value)", *X], names) for own in values]
+
+
+def _score_names(explainer: Explainer, n_scores: int) -> list[str]:
+    """Say which class each score is for: a sign means nothing without it."""
+    classes, rule = classes_of(explainer), head_of(explainer).rule
+    if classes is not None and not explainer._deployment.regressor:
+        if n_scores == 1 and isinstance(rule, Cut):
+            classes = [classes[rule.above]]
+        if len(classes) == n_scores:
+            return [f"toward {own}" for own in classes]
+    return ["score"] if n_scores == 1 else [f"score {n}" for n in range(n_scores)]
 
 
 def _text(answer: Any) -> str:
     if isinstance(answer, Result):
         return repr(answer)
-    return "SHAP values\n" + indent(
-        answer.to_string(header=answer.shape[1] > 1, float_format="{:+.4g}".format), "  "
-    )
+    return "SHAP values\n" + indent(answer.to_string(float_format="{:+.4g}".format), "  ")
 
 
 def _record(answer: Any) -> Json:
@@ -76,7 +94,11 @@ def _record(answer: Any) -> Json:
         base, *values = (
             answer.to_numpy().squeeze(axis=1).tolist() if answer.shape[1] == 1 else answer.to_numpy().tolist()
         )
-        return {"base_value": base, "values": dict(zip(answer.index[1:], values, strict=True))}
+        return {
+            "scores": list(answer),
+            "base_value": base,
+            "values": dict(zip(answer.index[1:], values, strict=True)),
+        }
     record = {"status": answer.status, "prediction": _plain(answer.prediction), "message": answer.message}
     if isinstance(answer, Responsibility):
         names = list(map(str, answer.feature_names))

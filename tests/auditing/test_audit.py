@@ -241,6 +241,16 @@ def test_categories_gaps_and_a_cut_off_without_data(tmp_path):
     verified(report, tmp_path / "model.json", tmp_path)
 
 
+@pytest.mark.parametrize(("column", "n_rows"), [("Sex_male", 4), ("x1", 30)])
+def test_a_recoded_attribute_is_not_proved_harmless(column, n_rows):
+    X = pd.DataFrame({column: np.arange(n_rows) % 2, "pay": np.arange(n_rows)})
+    explainer = cx.Explainer(cx.Tree(f"{column} > 0.5 and pay > 2", "yes", "no"), X)
+    protected = {"sex": np.where(X[column], "m", "f"), "town": np.arange(n_rows) % 3}
+    report = cx.audit(explainer, X, protected=protected, max_rows=2, **QUICK)
+    assert (marks(report)["protected:sex"], marks(report)["protected:town"]) == ("undecided", "proved")
+    assert f"seems to take it as {column}." in str(report)
+
+
 def test_exports(tmp_path):
     X, y = numbers()
     model = RandomForestClassifier(3, max_depth=3, random_state=0).fit(X, y > 6)

@@ -12,6 +12,7 @@ import pytest
 
 import constrained_xai as cx
 from constrained_xai.auditing.case import Case, deploy
+from constrained_xai.auditing.checks import CHECKS
 from constrained_xai.auditing.evidence import seal, write_folder
 from constrained_xai.auditing.findings import EvidenceError
 from constrained_xai.auditing.page import Contents
@@ -31,6 +32,21 @@ def forge(folder, evidence, model, edit=lambda text: text):
 def rehash(folder, evidence):
     evidence["sha256"] = digest({key: part for key, part in evidence.items() if key != "sha256"})
     (folder / "evidence.json").write_text(json.dumps(evidence))
+
+
+@pytest.fixture
+def verify_edits(world, report, folder, monkeypatch):
+    """Verify, but solve again only the checks whose claims were edited: the others hold in the honest report."""
+    honest = json.loads(report.files["evidence.json"])
+
+    def verify():
+        now = json.loads((folder / "evidence.json").read_text())
+        if now["inputs"] | {"versions": None} == honest["inputs"] | {"versions": None}:
+            edited = [own for own in CHECKS if now["claims"].get(own.name) != honest["claims"].get(own.name)]
+            monkeypatch.setattr("constrained_xai.auditing.verification.CHECKS", edited)
+        return cx.verify(folder, world.model, n_jobs=1)
+
+    return verify
 
 
 def first(claims, **wanted):
@@ -115,15 +131,15 @@ FORGERIES = {
 
 
 @pytest.mark.parametrize("failure", FORGERIES)
-def test_an_edited_claim_with_every_hash_and_file_made_anew(world, folder, evidence, failure):
+def test_an_edited_claim_with_every_hash_and_file_made_anew(world, folder, evidence, verify_edits, failure):
     FORGERIES[failure](evidence["claims"])
     forge(folder, evidence, world.model)
-    result = cx.verify(folder, world.model, n_jobs=1)
+    result = verify_edits()
     assert not result.ok
     assert re.search(failure, "\n".join(result.failures)), result
 
 
-def test_edited_findings_page_and_tables(world, folder, evidence):
+def test_edited_findings_page_and_tables(folder, evidence, verify_edits):
     page = folder / "report.html"
     page.write_text(
         page.read_text("utf-8").replace('mark refuted">refuted', 'mark proved">proved', 1), "utf-8"
@@ -131,9 +147,9 @@ def test_edited_findings_page_and_tables(world, folder, evidence):
     (folder / "tables/recourse.csv").unlink()
     evidence["findings"][0]["mark"] = "proved"
     (folder / "evidence.json").write_text(json.dumps(evidence))
-    assert "its hash differs" in cx.verify(folder, world.model, n_jobs=1).failures[0]
+    assert "its hash differs" in verify_edits().failures[0]
     rehash(folder, evidence)
-    failures = cx.verify(folder, world.model, n_jobs=1).failures
+    failures = verify_edits().failures
     assert "findings or hashes do not follow" in failures[0]
     assert failures[1:] == (
         "report.html is not as the audit wrote it.",
@@ -141,15 +157,15 @@ def test_edited_findings_page_and_tables(world, folder, evidence):
     )
 
 
-def test_a_page_that_was_edited_before_it_was_sealed(world, folder, evidence):
+def test_a_page_that_was_edited_before_it_was_sealed(world, folder, evidence, verify_edits):
     def edit(text):
         return text.replace("<h1>", "<h1>Approved: ")
 
     forge(folder, evidence, world.model, edit)
-    assert cx.verify(folder, world.model).failures == ("report.html does not follow from the evidence.",)
+    assert verify_edits().failures == ("report.html does not follow from the evidence.",)
     evidence["inputs"]["versions"]["constrained-xai"] = "0.0.1"
     forge(folder, evidence, world.model, edit)
-    result = cx.verify(folder, world.model)
+    result = verify_edits()
     assert result.ok
     assert "words these otherwise: files (1). An edit made together with new hashes" in str(result)
     assert "[refuted] Changing only sex never changes a decision." in str(result)
@@ -164,27 +180,27 @@ def later(monkeypatch):
     monkeypatch.setattr("constrained_xai.auditing.claims.changes.shown", repr)
 
 
-def test_a_later_release_with_other_words(world, folder, later):
-    result = cx.verify(folder, world.model)
+def test_a_later_release_with_other_words(world, folder, later, verify_edits):
+    result = cx.verify(folder, world.model, n_jobs=1)
     assert result.ok, result
     assert re.search(r"otherwise: reasons \(40\), flips .* plans .* findings \(1\), files", str(result))
     for name in ("report.html", "tables/findings.csv"):
         (folder / name).write_bytes((folder / name).read_bytes().replace(b"refuted", b"proved"))
     (folder / "tables/more.csv").write_text("")
-    assert cx.verify(folder, world.model).failures == tuple(
+    assert verify_edits().failures == tuple(
         f"{name} is not as the audit wrote it."
         for name in ("report.html", "tables/findings.csv", "tables/more.csv")
     )
 
 
-def test_a_later_release_fails_false_claims_and_marks(world, folder, evidence, later):
+def test_a_later_release_fails_false_claims_and_marks(world, folder, evidence, verify_edits, later):
     evidence["findings"][0]["mark"] = "proved"
     rehash(folder, evidence)
-    assert "findings or hashes do not follow" in cx.verify(folder, world.model).failures[0]
+    assert "findings or hashes do not follow" in verify_edits().failures[0]
     FORGERIES["is decided otherwise"](evidence["claims"])
     first(evidence["claims"]["recourse"], status="proved")["becomes"] = 0
     forge(folder, evidence, world.model)
-    failures = "\n".join(cx.verify(folder, world.model).failures)
+    failures = "\n".join(verify_edits().failures)
     assert "is decided otherwise" in failures and "not as it is described" in failures
 
 
@@ -263,9 +279,9 @@ def mutated(evidence, seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_fuzzed_evidence_never_passes_or_crashes(world, folder, evidence, seed):
+def test_fuzzed_evidence_never_passes_or_crashes(folder, evidence, verify_edits, seed):
     rehash(folder, mutated(evidence, seed))
     try:
-        assert not cx.verify(folder, world.model, n_jobs=1).ok
+        assert not verify_edits().ok
     except EvidenceError as error:
         assert "malformed" in str(error)

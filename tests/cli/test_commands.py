@@ -1,5 +1,6 @@
 """The commands, run as a user runs them, against the library and the frameworks."""
 
+import functools
 import json
 import pickle
 import subprocess
@@ -12,10 +13,11 @@ import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import constrained_xai as cx
 from constrained_xai.cli import main
+from constrained_xai.cli.demo import loan_audit
 from tests.support.onnx_export import to_onnx
 
 X = pd.DataFrame(
@@ -74,7 +76,7 @@ def test_explain(run):
             np.sum([row["shap"]["base_value"], *row["shap"]["values"].values()], axis=0), chances, atol=1e-9
         )
     text = run(f"{EXPLAIN} --row 11 --answers reason shap")
-    assert text.startswith("Row 11") and "home == NA" in text and "SHAP values" in text
+    assert text.startswith("Row 11") and "home == NA" in text and "toward yes" in text
 
 
 @pytest.mark.parametrize(
@@ -180,7 +182,7 @@ def test_model_files(run, framework):
 def test_audit_and_verify(run):
     X.assign(id=[f"A{n}" for n in X.index], paid=Y, sex=["f", "m"] * 20).to_csv("rows.csv", index=False)
     audit = "audit model.pkl rows.csv --allow-pickle --out report --index id --label paid --favorable yes"
-    audit += " --protected age sex"
+    audit += " --protected age sex --max-rows 8"
     document = run(f"{audit} --bins age=30,50 --decreasing age=50: --increasing pay --only-up pay --json", 1)
     assert {"protected:age", "monotone:age"} <= set(document["failing"])
     assert "Accuracy is 100.0% on 40 rows." in [finding["statement"] for finding in document["findings"]]
@@ -201,6 +203,15 @@ def test_a_feature_in_another_case_is_not_taken_for_an_unused_attribute(run):
     )
 
 
+def test_errors_name_options_and_not_python_arguments(run):
+    Path("value.pkl").write_bytes(pickle.dumps(DecisionTreeRegressor(max_depth=1).fit(X[["age"]], X.age)))
+    assert "--tolerance d" in run("explain value.pkl rows.csv --allow-pickle", 2)
+    audit = "rows.csv --allow-pickle --out report --max-rows 1"
+    assert "use --threshold t." in run(f"audit value.pkl {audit}", 2)
+    assert "Pass --favorable, one of" in run(f"audit model.pkl {audit} --only-up pay", 2)
+    assert "written all the same" in run(f"audit model.pkl {audit} --ignore recorse", 2)
+
+
 def test_theory(run):
     assert "an integer in [20, 59]" in run("theory rows.csv --ranges --out theory.toml")
     assert set(cx.Theory.load("theory.toml").features["home"].levels) == {"None", "NA", "Zürich", "007"}
@@ -217,7 +228,9 @@ def test_theory(run):
 
 def test_the_demo_runs_twice(run, monkeypatch):
     monkeypatch.setattr("constrained_xai.cli.demo.AUDITED_ROWS", 12)
+    monkeypatch.setattr("constrained_xai.cli.demo.loan_audit", functools.cache(loan_audit))
     assert "Why not approved?" in run("demo")
+    monkeypatch.setattr("constrained_xai.demo.run", lambda: None)
     before = Path("demo-report/evidence.json").stat().st_mtime_ns
     assert "demo-report-2" in run("demo")
     assert Path("demo-report/evidence.json").stat().st_mtime_ns == before

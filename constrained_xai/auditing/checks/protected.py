@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
+
+import pandas as pd
 
 from constrained_xai.auditing.blocks import Bar, Grid, Heading, Omission, out_of, percent, some
 from constrained_xai.auditing.case import Case
@@ -18,6 +21,8 @@ from constrained_xai.auditing.ledger import Ledger
 from constrained_xai.auditing.values import Json, decode
 from constrained_xai.verdicts.affected import Flipping
 from constrained_xai.verdicts.flips import Flips, can_flip
+
+REPEATS = 20  # rows that repeat an attribute's value; with fewer, a feature can follow it by chance
 
 
 def gather(case: Case) -> Json:
@@ -51,10 +56,9 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
     for number, attribute in enumerate(case.protected, 1):
         yield Heading(attribute.name)
         if attribute.feature is None:
-            statement = f"Changing only {attribute.name} never changes a decision."
-            detail = "The model does not take it; other features may stand in for it."
-            yield Finding(f"protected:{attribute.name}", Mark.PROVED, statement, detail)
-            yield Grid([], [[Mark.PROVED, f"{statement} {detail}"]])
+            finding = _outside(case, attribute)
+            yield finding
+            yield Grid([], [[finding.mark, f"{finding.statement} {finding.detail}"]])
         own = {
             tuple(claim["features"]): claim
             for claim in claims["protected"]
@@ -115,6 +119,35 @@ def _shows(case: Case, claim: Json) -> bool:
 
 def _names(case: Case, features: Sequence[int]) -> str:
     return some([case.labels[own] for own in features])
+
+
+def _outside(case: Case, attribute: Attribute) -> Finding:
+    """An attribute that is no column cannot flip anything, which says nothing if the model takes it recoded."""
+    key, statement = (
+        f"protected:{attribute.name}",
+        f"Changing only {attribute.name} never changes a decision.",
+    )
+    if not (
+        recoded := [
+            own
+            for own, usage in enumerate(case.setting.usage[: len(case.labels)])
+            if usage and _recodes(case, own, attribute)
+        ]
+    ):
+        return Finding(
+            key, Mark.PROVED, statement, "The model does not take it; other features may stand in for it."
+        )
+    detail = f"The model seems to take it as {_names(case, recoded)}. Name that as protected in its place."
+    return Finding(key, Mark.UNDECIDED, statement, detail)
+
+
+def _recodes(case: Case, feature: int, attribute: Attribute) -> bool:
+    """Is a feature named like a dummy of the attribute, or does the attribute fix its cell in the audited rows?"""
+    if re.fullmatch(rf"{re.escape(attribute.name)}([\W_].*)?", case.labels[feature], re.IGNORECASE):
+        return True
+    values, cells = pd.factorize(attribute.values[case.accepted])[0], case.points[case.accepted, feature]
+    n_values, n_pairs = len(set(values)), len(set(zip(values, cells, strict=True)))
+    return n_pairs == n_values <= len(values) - REPEATS and len(set(cells)) > 1
 
 
 def _finding(case: Case, attribute: Attribute, claim: Json, partners: Sequence[int]) -> Finding:
