@@ -13,6 +13,8 @@ import pytest
 from sklearn.datasets import load_breast_cancer, load_diabetes, make_classification
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import constrained_xai as cx
@@ -197,3 +199,14 @@ def test_progress_bar(capsys):
     assert "reasons" in capsys.readouterr().err
     cx.Explainer(FOREST, X, progress=False).abductive(X[:5])
     assert "reasons" not in capsys.readouterr().err
+
+
+def test_conditions_tell_none_from_nan_where_the_model_does():
+    rows = pd.DataFrame({"job": pd.Series(["cook", "clerk", np.nan] * 9, dtype=object)})
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), DecisionTreeClassifier())
+    reasons = cx.Explainer(model.fit(rows, rows.job.isna()), rows).abductive(rows[:3])
+    assert [str(reason.conditions[0]) for reason in reasons] == [
+        "job is not NaN",
+        "job is not NaN",
+        "job is NaN",
+    ]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -35,6 +37,13 @@ class Clock(NamedTuple):
     def start(self, seconds: float) -> None:
         """Begin a row."""
         self.state[0] = (now() + seconds, seconds <= 0, 0, 0, self.state["starts"][0] + 1)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Leave out the time of work that serves all rows."""
+        began = now()
+        yield
+        self.state["deadline"] += now() - began
 
     def remaining(self) -> float:
         """Return the seconds left."""

@@ -110,12 +110,19 @@ class Feature(ABC):
         """Complete the test of present values with what holds for a missing one."""
         gap = bool((chosen & self.missing).any())
         can_be_gap = bool((within & self.missing).any())
+        blank, other = "missing", "missing" * (can_be_gap and not gap)
+        if gap and (within & self.missing & ~chosen).any():  # the model tells None from NaN
+            blank, other = (
+                ("None", "NaN") if self.samples[chosen & self.missing][0] is None else ("NaN", "None")
+            )
         if not (chosen & ~self.missing).any():
-            return f"{self.label} {'is missing' if gap else 'has no possible value'}"
+            return f"{self.label} is {blank}" if gap else f"{self.label} has no possible value"
         if not test:
-            return f"{self.label} {'is not missing' if can_be_gap and not gap else 'has any value'}"
+            return f"{self.label} is not {other}" if other else f"{self.label} has any value"
         test += f" {self.unit}" if self.unit else ""
-        return test + (" or missing" if gap else " and not missing" if negated and can_be_gap else "")
+        if not negated:
+            return test + f" or {blank}" * gap
+        return f"{test} and not {other}" if other else test + " (missing included)" * gap
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -79,11 +79,13 @@ def affordable_moves(grid: Grid, work: Work, domains: np.ndarray, spare: float) 
 @step
 def drop_far_leaves(
     grid: Grid, tableau: Tableau, stack: Stack, work: Work, span: Span, frame: int, spare: float
-) -> None:
-    """Remove the leaves that need more moves than the budget pays for, a word at a time."""
+) -> bool:
+    """Remove the leaves that need more moves than the budget pays for, a word at a time, if those are few."""
     moves, live = affordable_moves(grid, work, stack.domains[frame], spare), stack.live[frame]
     if 1 <= moves < MOST_MISSES + 1:
         count_misses(grid, tableau, work, span, work.pinned, work.point, live, int64(moves))
         near = work.misses[int64(moves)]
         for word in range(span.n_words):
             live[word] = near[word]
+        return True
+    return False

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import int64, step
+from constrained_xai.jit import inline, int64, step
 from constrained_xai.search.ensemble.domains import next_leaf
 from constrained_xai.search.ensemble.regions import Grid, within
 from constrained_xai.search.ensemble.state import Span, Work
@@ -28,12 +28,15 @@ def blank_digest(tableau: Tableau, n_words: int) -> Tableau:
     )
 
 
+@inline
+def has_room(digest: Tableau, span: Span) -> bool:
+    return digest.masks.shape[1] >= span.stop_table - span.first_table > 0
+
+
 @step
 def fill_digest(grid: Grid, tableau: Tableau, work: Work, span: Span, digest: Tableau) -> int:
     """Copy the leaves of ``work.root_live``. Return the number of words, or 0 if they do not fit."""
     n_leaves = n_regions = n_words = int64(0)
-    if digest.masks.shape[1] < span.stop_table - span.first_table:
-        return 0
     for number in range(span.first_table, span.stop_table):
         table, copy = tableau.tables[number], digest.tables[number]
         copy.first_word, copy.leaf_zero = n_words, n_leaves - 64 * n_words

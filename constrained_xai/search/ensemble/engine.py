@@ -29,7 +29,7 @@ from constrained_xai.search.ensemble.budget import (
 )
 from constrained_xai.search.ensemble.climbing import NO_SINGLE_MOVE, REACHED, climb
 from constrained_xai.search.ensemble.conflicts import drop_stale, find_conflicts
-from constrained_xai.search.ensemble.digest import fill_digest
+from constrained_xai.search.ensemble.digest import fill_digest, has_room
 from constrained_xai.search.ensemble.domains import cheapest_slot
 from constrained_xai.search.ensemble.knapsack import SHORT, weigh_budget
 from constrained_xai.search.ensemble.propagation import (
@@ -90,12 +90,15 @@ def search(
         )
         open_root(engine, tableau, span)
         frame = int64(0) if narrow_root(engine, span) else int64(-1)
+        climbing = True  # it needs all the leaves of the box
         while frame >= 0:
-            n_words = (
-                fill_digest(engine.grid, tableau, work, span, engine.digest) if age == DIGEST_AFTER else 0
-            )
-            if n_words:  # start again on the digest
-                tableau, frame = engine.digest, int64(0)
+            n_words = 0
+            if age == DIGEST_AFTER and has_room(engine.digest, span):
+                frame = int64(0)
+                climbing &= not _reopen(engine, span, budget * (1 + COST_TOLERANCE), len(costs) > 0)
+                n_words = fill_digest(engine.grid, tableau, work, span, engine.digest)
+            if n_words:
+                tableau = engine.digest
                 span = Span(
                     span.first_table, span.stop_table, span.first_sum, span.stop_sum, int64(0), n_words
                 )
@@ -105,7 +108,9 @@ def search(
             if out_of_time(engine.clock, effort) or nodes < 0 or too_deep:
                 return UNKNOWN
             purse = _Purse(len(costs) > 0, budget * (1 + COST_TOLERANCE), step > 0)
-            frame, outcome = _visit(engine, tableau, span, frame, purse, age)
+            frame, outcome = _visit(
+                engine, tableau, span, frame, purse, age == 0, climbing and age % CLIMB_EVERY == 0
+            )
             age, doubted = age + 1, doubted or outcome == DOUBTFUL
             if outcome == ANSWER:
                 answer, work.lucky[0], work.lucky[1] = FOUND, goal, start
@@ -118,17 +123,17 @@ def search(
 
 @step
 def _visit(
-    engine: Engine, tableau: Tableau, span: Span, frame: int, purse: _Purse, age: int
+    engine: Engine, tableau: Tableau, span: Span, frame: int, purse: _Purse, root: bool, climbs: bool
 ) -> tuple[int, int]:
-    """Work on the top frame, the goal's node number ``age``. Return the new top, and what became of its point."""
+    """Work on the top frame. Return the new top, and what became of its point."""
     grid, sums, rules, stack, work = engine.grid, engine.sums, engine.rules, engine.stack, engine.work
-    if age == 0 and not bound_sums(tableau, sums, stack, work, span, frame):
+    if root and not bound_sums(tableau, sums, stack, work, span, frame):
         return frame - 1, REJECTED
-    if age % CLIMB_EVERY == 0 and not tableau.shift:  # climbing needs exact masks
+    if climbs:
         climbed = _climb_from(engine, tableau, span, frame, purse)
         if climbed == REACHED:
             return frame, ANSWER
-        if climbed == NO_SINGLE_MOVE and age == 0:
+        if climbed == NO_SINGLE_MOVE and root:
             return frame - 1, REJECTED
     outcome = _reason(engine, tableau, span, frame, purse)
     if outcome in (CLOSED, NARROWED):
@@ -179,6 +184,20 @@ def _climb_from(engine: Engine, tableau: Tableau, span: Span, frame: int, purse:
         single = single and work.pinned[variable] == work.movable[variable]
     single = single or n_movable == 1
     return climb(grid, tableau, engine.sums, engine.rules, work, span, purse.budget, single, purse.thrifty)
+
+
+@step
+def _reopen(engine: Engine, span: Span, budget: float, priced: bool) -> bool:
+    """Go back to the root, for a digest. Return whether the budget has removed leaves from ``work.root_live``."""
+    grid, stack, work, root = engine.grid, engine.stack, engine.work, int64(0)
+    open_root(engine, engine.tableau, span)
+    narrow_root(engine, span)
+    spare = spare_budget(grid, stack, work, root, budget) if priced else np.inf
+    if not priced or not drop_far_leaves(grid, engine.tableau, stack, work, span, root, spare):
+        return False
+    for word in range(span.n_words):
+        work.root_live[word] = stack.live[root, word]
+    return True
 
 
 @inline

@@ -71,7 +71,7 @@ def make_grid(offsets: np.ndarray, n_ordered: np.ndarray, splits: CellSets) -> G
     loose = local >= n_ordered[owner]
     of_run = np.repeat(np.arange(splits.size), np.diff(splits.start))
     inside = (splits.runs > 0) & (splits.runs < n_ordered[splits.variable[of_run], None])
-    for split in np.flatnonzero(np.bincount(of_run, inside.sum(axis=1), splits.size) > 1):
+    for split in np.flatnonzero(np.bincount(of_run, inside.sum(axis=1), splits.size) > 1).tolist():
         variable = splits.variable[split]
         _loosen(loose[offsets[variable] : offsets[variable + 1]], splits.mask(split, sizes[variable]))
     order = np.lexsort((loose, owner))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from constrained_xai.jit import int64, pointed_kernel, step
-from constrained_xai.search.ensemble.domains import count_misses, next_leaf
+from constrained_xai.search.ensemble.domains import count_misses
 from constrained_xai.search.ensemble.propagation import (
     broken_literal,
     replay,
@@ -22,7 +22,7 @@ from constrained_xai.search.ensemble.state import (
     Work,
 )
 from constrained_xai.search.ensemble.sums import FAILS, HOLDS, IN_DOUBT
-from constrained_xai.search.ensemble.surveying import shortfall, survey
+from constrained_xai.search.ensemble.surveying import leaf_at_point, shortfall, survey
 from constrained_xai.search.ensemble.tableau import Tableau
 
 
@@ -30,8 +30,6 @@ from constrained_xai.search.ensemble.tableau import Tableau
 def scan(engine: Engine, point: np.ndarray, variable: int, cells: np.ndarray) -> int:
     """See ``mark_hits``."""
     grid, tableau, work, own = engine.grid, engine.tableau, engine.work, engine.grid.variables[variable]
-    if tableau.shift:
-        return 0
     for number in range(len(point)):
         other = grid.variables[number]
         work.point[number] = grid.slot[other.first + point[number]]
@@ -66,7 +64,7 @@ def _replay_point(grid: Grid, tableau: Tableau, sums: np.ndarray, work: Work, sp
     """Decide the sums at ``work.point`` in the framework's own arithmetic."""
     count_misses(grid, tableau, work, span, work.movable, work.point, work.root_live, int64(0))
     for number in range(span.first_table, span.stop_table):
-        work.picks[number].leaf = next_leaf(work.misses[0], span, tableau.tables[number], -1)
+        work.picks[number].leaf = leaf_at_point(grid, tableau, work, span, tableau.tables[number])
     held = HOLDS
     for number in range(span.first_sum, span.stop_sum):
         own = (

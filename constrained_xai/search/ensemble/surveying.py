@@ -26,19 +26,20 @@ def survey(grid: Grid, tableau: Tableau, sums: np.ndarray, work: Work, span: Spa
                 effect[own.first + domain.low : own.first + max(domain.low, domain.high + 1)] = 0
                 effect[own.first + own.n_interval : own.first + own.size] = 0
     for table in tableau.tables[span.first_table : span.stop_table]:
-        value = tableau.leaves[next_leaf(hit, span, table, -1)].value
+        value = tableau.leaves[leaf_at_point(grid, tableau, work, span, table)].value
         effect = work.effect[table.sum - span.first_sum]
         work.margin[table.sum] += value
         for word in range(table.first_word, table.stop_word):
-            bits = near[word - span.first_word] & ~hit[word - span.first_word]
+            bits = near[word - span.first_word]
+            if not tableau.shift:
+                bits &= ~hit[word - span.first_word]
             while bits:
                 leaf = tableau.leaves[table.leaf_zero + 64 * word + int64(trailing_zeros(bits))]
                 bits &= bits - ONE
-                index = int64(leaf.first)
+                index = _next_miss(grid, tableau, point, int64(leaf.first), leaf)
+                if tableau.shift and (index < 0 or _next_miss(grid, tableau, point, index + 1, leaf) >= 0):
+                    continue  # coarse masks let other leaves through
                 region = tableau.regions[index]
-                while has_slot(region, point[region.variable], grid.variables[region.variable].n_interval):
-                    index += 1
-                    region = tableau.regions[index]
                 own, domain = grid.variables[region.variable], root[region.variable]
                 _add_effect(effect, own, domain, region, point[region.variable], leaf.value - value)
     for number in range(span.stop_sum - span.first_sum):
@@ -53,6 +54,28 @@ def survey(grid: Grid, tableau: Tableau, sums: np.ndarray, work: Work, span: Spa
                     for slot in range(own.n_interval, own.size):
                         effect[slot] += for_all
                     effect[point[variable]] = 0
+
+
+@inline
+def leaf_at_point(grid: Grid, tableau: Tableau, work: Work, span: Span, table: Record) -> int:
+    """Return the leaf that ``work.point`` reaches, after ``count_misses``."""
+    index = next_leaf(work.misses[0], span, table, -1)
+    while tableau.shift:
+        leaf = tableau.leaves[index]
+        if _next_miss(grid, tableau, work.point, int64(leaf.first), leaf) < 0:
+            break
+        index = next_leaf(work.misses[0], span, table, index)
+    return index
+
+
+@inline
+def _next_miss(grid: Grid, tableau: Tableau, point: np.ndarray, start: int, leaf: Record) -> int:
+    """Return the first of a leaf's regions, from ``start`` on, that lacks the point; or -1."""
+    for index in range(start, int64(leaf.stop)):
+        region = tableau.regions[index]
+        if not has_slot(region, point[region.variable], grid.variables[region.variable].n_interval):
+            return index
+    return -1
 
 
 @inline

@@ -20,7 +20,7 @@ from constrained_xai.search.ensemble.leaves import NO_TREE, TERM, Forest, list_l
 from constrained_xai.search.ensemble.regions import ONE, ZERO, Grid
 from constrained_xai.search.goals import Comparison, Joint, Question
 
-MASK_BYTES = 96 << 20  # beyond this, neighbouring slots share a mask and leaves are checked one by one
+MASK_BYTES = 128 << 20  # beyond this, neighbouring slots share a mask and leaves are checked one by one
 MAX_LEAVES = 20_000_000  # about 4 GB with their regions; a search would not finish on so many anyway
 
 TABLE = np.dtype(
@@ -89,7 +89,7 @@ def _terms(trees: Trees, own: Comparison | Joint) -> np.ndarray:
     return np.array([[b, a] if a is none else [a, b] for a, b in pairs], TERM).reshape(-1, 2)
 
 
-def _single_terms(trees: Trees, comparison: Comparison) -> list[tuple[int, int, int, int]]:
+def _single_terms(trees: Trees, comparison: Comparison) -> list[tuple[int, ...]]:
     columns = np.array([comparison.plus, comparison.minus]) - trees.first_score[:, None]
     columns[(columns < 0) | (columns >= trees.value.shape[1])] = -1
     used = np.flatnonzero(columns.max(axis=1) >= 0)
