@@ -59,6 +59,8 @@ class Contrasting:
             status = Status.PROVED if minimal and not self.minimum else status
         if setting.blanks_possible:
             point = self._without_blanks(oracle, setting, literals, possible, point)
+            blank = not setting.ordinary(row.point)[literals.offsets[:-1] + point].all()
+            status = Status.PARTIAL if blank and not oracle.clock.remaining() else status
         change = describe_change(session, row, question, literals, point)
         return change if status is Status.PROVED else change._replace(status=status)
 

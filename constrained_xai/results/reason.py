@@ -26,7 +26,7 @@ class Reason(Result):
     conditions : tuple of Condition
         One a feature, or at ``level="condition"`` the model's and theory's own tests.
     maximal : bool
-        Whether the ranges were widened, and none can grow further.
+        Whether the ranges were widened, and none can grow further. A missing number has no range around it.
     witnesses : dict
         For each feature (at condition level, each condition), a one-row input that keeps all the others
         and gets another prediction, which shows that it is needed.

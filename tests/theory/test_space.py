@@ -115,7 +115,7 @@ def test_features_and_their_cells():
     assert texts(owner) == ["owner == False", "owner == True"]
     assert (job.values(deployment().data) == grid().job).all()
     assert str(grade.condition(np.arange(grade.size) < 2)) == "grade in {low, mid}"
-    assert str(town.condition(town.samples != "Rome")) == "home town != Rome or missing"
+    assert str(town.condition(town.samples != "Rome")) == "home town != Rome (missing included)"
     assert grade.distances(deployment().data.take([0]))[0, :3].tolist() == [0, 1, 2]
     left_out = space.left_out(space.locate(deployment().data)[0][0])
     assert "missing values in age" in left_out and "unseen levels in home town, job" in left_out
