@@ -158,7 +158,11 @@ def test_skops_and_parquet(run):
 @pytest.mark.parametrize("framework", ["onnx", "xgboost", "lightgbm", "catboost"])
 def test_model_files(run, framework):
     library, y = pytest.importorskip(framework), (Y == "yes").astype(int)
-    rows = X.astype({"home": "category"}) if framework in ("xgboost", "lightgbm") else X.drop(columns="home")
+    rows = X.replace("Zürich", "Zurich") if framework == "xgboost" else X  # before 3.4 it garbles the name
+    rows.to_csv("rows.csv", index=False)
+    rows = (
+        rows.astype({"home": "category"}) if framework in ("xgboost", "lightgbm") else X.drop(columns="home")
+    )
     if framework == "onnx":
         model = DecisionTreeClassifier(random_state=0).fit(rows, y)
         library.save(to_onnx(model), name := "model.onnx")

@@ -37,7 +37,7 @@ def gather(case: Case) -> Json:
     for name in case.inputs["exports"]:
         verdict, atol = equivalent(case.subject, case.exports[name], ATOL), ATOL
         if verdict.holds is None and verdict.bound:  # only the rounding of sums stands in the way
-            verdict, atol = replace(verdict, holds=True), verdict.bound
+            atol, verdict = verdict.bound, replace(verdict, holds=True)
         claim = {"name": name, "sha256": fingerprint(_side(case, name).deployment), "atol": atol}
         claims.append(claim | {part: record(case, own) for part, own in _parts(verdict).items()})
     return claims

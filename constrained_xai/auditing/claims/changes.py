@@ -57,7 +57,7 @@ class Changes:
         plans = Batch(answers, Plan)
         return [
             {"row": row, "status": str(found.status)}
-            | ({} if found.point is None else self._details(plans[at], found, self.case.take([row])))
+            | ({} if found.point is None else self._details(plans[at], found.ranges, self.case.take([row])))
             for at, (row, found) in enumerate(zip(self.rows, answers.found, strict=True))
         ]
 
@@ -96,8 +96,8 @@ class Changes:
                 f"{n_open:,} searches for a {self.noun} on which the audit ran out of time."
             )
 
-    def _details(self, plan: Plan, found: Route, before: Table) -> Json:
-        box = np.unpackbits(found.ranges, count=self.setting.space.offsets[-1]).view(bool)
+    def _details(self, plan: Plan, ranges: np.ndarray, before: Table) -> Json:
+        box = np.unpackbits(ranges, count=self.setting.space.offsets[-1]).view(bool)
         changed = map(self.setting.names.index, plan.features)
         return {
             "cost": plan.cost,
@@ -136,8 +136,9 @@ class Changes:
             ):
                 continue
             cost = float(costs[setting.space.offsets[:-1] + point].sum())
-            route = Route(Status(claim["status"]), point, np.packbits(box), claim["cost"], stops)
-            details = self._details(Plan(setting, own, start, case.scores[claim["row"]], route), route, own)
+            ranges = np.packbits(box)
+            route = Route(Status(claim["status"]), point, ranges, claim["cost"], stops)
+            details = self._details(Plan(setting, own, start, case.scores[claim["row"]], route), ranges, own)
             features = [[part["feature"] for part in one["conditions"]] for one in (details, claim)]
             if ledger.require(
                 math.isclose(cost, claim["cost"], rel_tol=COST_TOLERANCE)
