@@ -19,6 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import constrained_xai as cx
 from constrained_xai.search import clock
+from constrained_xai.shapley import attributions
 
 X, Y = load_breast_cancer(return_X_y=True, as_frame=True)
 X = X.iloc[:, 20:28].set_axis(list("abcdefgh"), axis=1).set_axis(X.index + 100)
@@ -210,3 +211,13 @@ def test_conditions_tell_none_from_nan_where_the_model_does():
         "job is not NaN",
         "job is NaN",
     ]
+
+
+def test_shap_values_are_shared_out_among_threads(monkeypatch):
+    sizes, solve = [], attributions._solve
+    monkeypatch.setattr(
+        attributions, "_solve", lambda job, part: sizes.append(len(part.table)) or solve(job, part)
+    )
+    values = cx.Explainer(FOREST, n_jobs=2).shap_values(X[:100])
+    assert sizes == [50, 50]
+    np.testing.assert_allclose(values, cx.Explainer(FOREST).shap_values(X[:100]), atol=1e-14)

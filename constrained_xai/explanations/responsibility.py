@@ -20,7 +20,7 @@ from constrained_xai.explanations.contrastive import shrink_contrast
 from constrained_xai.explanations.literals import Literals
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status
-from constrained_xai.search.clock import NO_LIMIT
+from constrained_xai.search.clock import NO_LIMIT, OutOfTime
 from constrained_xai.search.goals import breaking, parting
 from constrained_xai.search.oracle import FOUND, NONE, find
 from constrained_xai.search.problem import Problem
@@ -125,9 +125,11 @@ class _Inquiry:
             if own.least < own.size and (least_only or own.rows is None)
         ]:
             for feature in pending:
-                if not self.session.clock.remaining():
+                try:
+                    self.session.clock.check()
+                    (self._advance_minimal if self.minimal else self._advance_contingency)(feature, nodes)
+                except OutOfTime:
                     return self.suspects
-                (self._advance_minimal if self.minimal else self._advance_contingency)(feature, nodes)
             if nodes == NO_LIMIT:
                 break
             nodes = min(nodes * GROWTH, NO_LIMIT)

@@ -22,6 +22,10 @@ _STATE = np.dtype(
 )
 
 
+class OutOfTime(Exception):
+    """Time ran out while an oracle for one row was being set up."""
+
+
 class Clock(NamedTuple):
     """Shared by the oracles of one thread."""
 
@@ -44,6 +48,10 @@ class Clock(NamedTuple):
         began = now()
         yield
         self.state["deadline"] += now() - began
+
+    def check(self) -> None:
+        if not self.remaining():
+            raise OutOfTime
 
     def remaining(self) -> float:
         """Return the seconds left."""

@@ -185,7 +185,8 @@ class Attributions:
             return ()
         workers = 1 if n_rows == 1 else joblib.effective_n_jobs(self._runner.n_jobs)
         fitting = max(1, PART_BYTES // (row_bytes + 16 * len(table.layout.names)))
-        step = min(n_rows, fitting, job.game.part_rows(ceil(n_rows / workers)))
+        share = ceil(n_rows / workers)
+        step = min(share, fitting, job.game.part_rows(share))
         self._announce(job.game.seconds(step, job.interactions) * n_rows / step / workers, n_rows)
 
         def take(rows: slice) -> Part:

@@ -13,13 +13,13 @@ from xgboost import XGBClassifier
 
 import constrained_xai as cx
 from constrained_xai.search.clock import Clock
-from constrained_xai.search.ensemble import tableau
+from constrained_xai.search.ensemble import leaves, tableau
 from constrained_xai.search.goals import breaking, wins
 from constrained_xai.search.oracle import FOUND, NONE, find, find_cheap, mark_hits
 
 
 def _model(kind, random):
-    n_levels = 70 if kind == "many levels" else 5
+    n_levels = 260 if kind == "many levels" else 5
     size, n_rows = (22, 6000) if "deep" in kind else (9, 600)
     data = pd.DataFrame(random.integers(-2, size - 2, (n_rows, 3)), columns=["a", "b", "c"])
     data["d"] = np.array([f"level {number}" for number in range(n_levels)])[
@@ -52,6 +52,7 @@ def _model(kind, random):
 def test_requests_equal_exhaustion(kind, monkeypatch):
     random = np.random.default_rng(0)
     if "coarse" in kind:
+        monkeypatch.setattr(leaves, "NODES_AT_ONCE", 100)
         monkeypatch.setattr(tableau, "MASK_BYTES", 40_000 if "deep" in kind else 1500)
     model, data = _model(kind, random)
     explainer = cx.Explainer(model, data)

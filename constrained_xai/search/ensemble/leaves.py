@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from constrained_xai.errors import UnsupportedModelError
 from constrained_xai.jit import Record, inline, int64, lean_kernel
 from constrained_xai.model.trees import Trees
 from constrained_xai.search.ensemble.regions import intersect, meets
+
+MAX_LEAVES = 20_000_000  # about 4 GB with their regions; a search would not finish on so many anyway
+NODES_AT_ONCE = 50_000  # between looks at the clock, and chances for Ctrl-C
 
 NO_TREE = -1
 NO_GAIN = -1  # in place of a node: two leaves of one tree, of which the first is in no way the better
@@ -41,14 +47,39 @@ class _Walk(NamedTuple):
 
 
 def list_leaves(
-    forest: Forest, terms: np.ndarray, box: np.ndarray, limit: int
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return the leaves and their regions, or None if there are more leaves than the limit.
+    forest: Forest, terms: np.ndarray, box: np.ndarray, look_up: Callable[[], None]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each table's leaves, best first, and their regions.
 
     ``terms`` has two columns, and each row makes a *table*: one tree, or the combinations of two.
+    ``look_up`` is called every few tables, and may raise.
     """
     sizes = np.diff(forest.trees.root)[terms["tree"]] * (terms["tree"] != NO_TREE)
-    depth = 2 * int(sizes.max(initial=0)) + 2
+    starts = np.flatnonzero(np.diff(np.cumsum(sizes.sum(axis=1)) // NODES_AT_ONCE, prepend=-1)).tolist()
+    all_leaves, all_regions, n_leaves, n_regions = [np.empty(0, LEAF)], [np.empty(0, box.dtype)], 0, 0
+    for first, stop in pairwise([*starts, len(terms)]):
+        look_up()
+        leaves, regions = _list_some(forest, terms[first:stop], sizes[first:stop], box, MAX_LEAVES - n_leaves)
+        leaves = leaves.take(np.lexsort((-leaves["value"], leaves["table"])))
+        if len(starts) == 1:
+            return leaves, regions
+        for field, offset in (("table", first), ("first", n_regions), ("stop", n_regions)):
+            leaves[field] += offset
+        all_leaves.append(leaves)
+        all_regions.append(regions)
+        n_leaves, n_regions = n_leaves + len(leaves), n_regions + len(regions)
+    return _joined(all_leaves), _joined(all_regions)
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    """Concatenate records as bytes, which is many times quicker than field by field."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+
+
+def _list_some(
+    forest: Forest, terms: np.ndarray, sizes: np.ndarray, box: np.ndarray, limit: int
+) -> tuple[np.ndarray, np.ndarray]:
+    depth = 2 * int(sizes.max()) + 2
     scratch = np.empty(depth, _FORK), np.empty(depth, box.dtype), np.empty(len(box), np.int32)
     n_leaves, n_regions = int(sizes.sum()) + 1, 6 * int(sizes.sum())
     while True:
@@ -56,7 +87,9 @@ def list_leaves(
         walk = _Walk(box.copy(), *scratch, np.zeros(len(box), bool))
         n_leaves, n_regions = _walk_tables(forest, terms, walk, limit, leaves, regions)
         if n_leaves > limit:
-            return None
+            raise UnsupportedModelError(
+                f"This query would search more than the limit of {MAX_LEAVES:,} leaves. Fit fewer or shallower trees."
+            )
         if n_leaves <= len(leaves) and n_regions <= len(regions):
             return leaves[:n_leaves], regions[:n_regions]
 

@@ -42,7 +42,7 @@ class EnsembleSolver:
         if (prepared := self._prepared.get(problem)) is None:
             prepared = self._prepared[problem] = self._prepare(problem)
         grid, question, rules, sums = prepared
-        tableau = self._tableau(problem, question, grid)
+        tableau = self._tableau(problem, question, grid, clock)
         stack, work = allocate(grid, tableau, self._sides.dtype)
         digest = blank_digest(tableau, len(work.reach))
         return EnsembleOracle(Engine(grid, tableau, digest, sums, rules, stack, work, clock))
@@ -55,14 +55,15 @@ class EnsembleSolver:
         rules = _rules_of(problem, grid) if own_clauses else self._rules
         return grid, question, rules, describe_sums(question, self.space.model, self._scales)
 
-    def _tableau(self, problem: Problem, question: Question, grid: Grid) -> Tableau:
+    def _tableau(self, problem: Problem, question: Question, grid: Grid, clock: Clock) -> Tableau:
         shape = tuple(tuple(map(_shape, goal)) for goal in question)
         key = shape, problem.copied, problem.n_auxiliary, tuple(problem.pinned.items())
         with self._lock:
             if key in self._tableaux:
                 self._tableaux.move_to_end(key)
                 return self._tableaux[key]
-        tableau = make_tableau(self._forest(problem), grid, question, _outer_box(problem, grid))
+        look_up = clock.check if problem.pinned else lambda: None  # any other tableau serves later rows too
+        tableau = make_tableau(self._forest(problem), grid, question, _outer_box(problem, grid), look_up)
         with self._lock:
             self._bytes += tableau.nbytes * (key not in self._tableaux)
             self._tableaux[key] = tableau

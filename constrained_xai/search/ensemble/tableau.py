@@ -7,13 +7,13 @@ is its first set bit.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from constrained_xai.errors import UnsupportedModelError
 from constrained_xai.jit import int64, lean_kernel, step
 from constrained_xai.model.trees import Trees
 from constrained_xai.search.ensemble.leaves import NO_TREE, TERM, Forest, list_leaves
@@ -21,7 +21,6 @@ from constrained_xai.search.ensemble.regions import ONE, ZERO, Grid
 from constrained_xai.search.goals import Comparison, Joint, Question
 
 MASK_BYTES = 128 << 20  # beyond this, neighbouring slots share a mask and leaves are checked one by one
-MAX_LEAVES = 20_000_000  # about 4 GB with their regions; a search would not finish on so many anyway
 
 TABLE = np.dtype(
     [(name, "i4") for name in ("first_word", "stop_word", "plus", "minus")]
@@ -48,16 +47,13 @@ class Tableau(NamedTuple):
         return self.leaves.nbytes + self.regions.nbytes + self.masks.nbytes
 
 
-def make_tableau(forest: Forest, grid: Grid, question: Question, box: np.ndarray) -> Tableau:
+def make_tableau(
+    forest: Forest, grid: Grid, question: Question, box: np.ndarray, look_up: Callable[[], None]
+) -> Tableau:
     """Lay out a question for searches inside a box, given as a region for each variable."""
     sums = [_terms(forest.trees, own) for goal in question for own in goal]
     terms = np.concatenate([np.empty((0, 2), TERM), *sums])
-    if (found := list_leaves(forest, terms, box, MAX_LEAVES)) is None:
-        raise UnsupportedModelError(
-            f"This query would search more than the limit of {MAX_LEAVES:,} leaves. Fit fewer or shallower trees."
-        )
-    leaves, regions = found
-    leaves = leaves.take(np.lexsort((-leaves["value"], leaves["table"])))
+    leaves, regions = list_leaves(forest, terms, box, look_up)
     counts = np.bincount(leaves["table"], minlength=len(terms))
     words = np.r_[0, np.cumsum(-(-counts // 64))]
 
@@ -77,6 +73,7 @@ def make_tableau(forest: Forest, grid: Grid, question: Question, box: np.ndarray
     first_mask = np.r_[0, np.cumsum(2 * -(-n_interval >> shift) + sizes - n_interval)]
     masks = np.empty((first_mask[-1] + 1, words[-1]), np.uint64)
     tableau = Tableau(goals, tables, leaves, regions, masks, first_mask, shift, forest.trees.value)
+    look_up()
     _fill_all_masks(tableau, grid.variables, np.ones(len(sizes), bool))
     return tableau
 
