@@ -27,7 +27,7 @@ def as_pandas(X: Any) -> Any:
 def numbers(X: pd.DataFrame | np.ndarray) -> np.ndarray:
     """Return columns of numbers as float64, whatever their dtypes and their way to mark a gap."""
     try:
-        return np.asarray(X, np.float64)
+        return X.to_numpy(np.float64) if isinstance(X, pd.DataFrame) else np.asarray(X, np.float64)
     except (TypeError, ValueError):  # pandas.NA is no float
         values = np.asarray(X, object)
         return np.where(pd.isna(values), np.nan, values).astype(np.float64)

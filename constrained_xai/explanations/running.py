@@ -82,6 +82,7 @@ def answer(
     setting: Setting, table: Table, query: Query, runner: Runner, time_limit: float, label: str
 ) -> Answers:
     """Run a query on every valid row."""
+    table = table.snapshot()
     points = np.empty((len(table), len(setting.space.offsets) - 1), np.int32)
     found: list[Any] = [None] * len(table)
     for rows, part in table.chunks():
@@ -104,7 +105,7 @@ def answer(
     finally:
         job.brake.pull()  # after Ctrl-C, other threads stop too
     _warn_of_gaps(found)
-    return Answers(setting, Table(table.data.copy(), table.layout), points, scores, found)
+    return Answers(setting, table, points, scores, found)
 
 
 def replay(deployment: Deployment, answers: Answers) -> None:

@@ -88,7 +88,17 @@ class Reader:
         ), single
 
     def _layout(self, container: Container, dtypes: Any, labels: Sequence[Hashable] | None = None) -> Layout:
-        return Layout(container, tuple(labels or self.names), tuple(dtypes), self.source.absent)
+        layout = Layout(container, tuple(labels or self.names), tuple(dtypes), self.source.absent)
+        # The last one has its properties worked out. Equal category dtypes can differ in their order.
+        last = self._last_layouts.get(container)
+        if last is not None and last == layout and not last.text_columns:
+            return last
+        self._last_layouts[container] = layout
+        return layout
+
+    @cached_property
+    def _last_layouts(self) -> dict[Container, Layout]:
+        return {}
 
     def _frame(self, frame: pd.DataFrame, container: Container) -> Table:
         given = tuple(frame.columns.tolist())

@@ -203,6 +203,16 @@ class Table:
                 )
         return np.where(gone, np.nan, values).astype(np.float64)
 
+    def snapshot(self) -> Table:
+        """Return a copy that later changes to the user's rows do not reach."""
+        data, dtypes = self.data, list(self.layout._by_dtype)
+        if not isinstance(data, pd.DataFrame) or dtypes not in ([np.float64], [np.float32]):
+            return Table(data.copy(), self.layout)
+        # As one block: pandas takes a step for each block in everything, and frames often have one a column.
+        return Table(
+            pd.DataFrame(data.to_numpy(copy=True), data.index, data.columns, copy=False), self.layout
+        )
+
     def take(self, rows: slice | Sequence[int] | np.ndarray) -> Table:
         """Return some rows, by position."""
         if not isinstance(self.data, pd.DataFrame):
