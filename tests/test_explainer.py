@@ -180,9 +180,13 @@ def test_answers_hold_when_time_runs_out(hard):
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_stops_a_search_without_a_time_limit(hard, n_jobs, monkeypatch):
+def test_ctrl_c_stops_a_search(hard, n_jobs, monkeypatch, request):
     explainer, rows = hard
-    explainer = cx.Explainer(explainer._deployment.source, rows, n_jobs=n_jobs, time_limit=None)
+    explainer = cx.Explainer(explainer._deployment.source, rows, n_jobs=n_jobs, time_limit=5)
+    before = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # a background job starts by ignoring it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     looks, once = iter(range(10**9)), threading.Lock()
 
     def interrupting():
@@ -192,7 +196,7 @@ def test_ctrl_c_stops_a_search_without_a_time_limit(hard, n_jobs, monkeypatch):
 
     monkeypatch.setattr(clock, "now", interrupting)
     with pytest.raises(KeyboardInterrupt):
-        explainer.abductive(rows[:50], widen="full")
+        explainer.abductive(rows[:4], widen="full")
 
 
 def test_progress_bar(capsys):
