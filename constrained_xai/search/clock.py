@@ -30,11 +30,11 @@ class Clock(NamedTuple):
     """Shared by the oracles of one thread."""
 
     state: np.ndarray  # one record
-    cancelled: np.ndarray  # one Boolean, shared by the threads of a batch
+    cancelled: np.ndarray  # one Boolean, which another thread may set
 
     @classmethod
-    def create(cls, cancelled: np.ndarray | None = None) -> Clock:
-        clock = cls(np.zeros(1, _STATE), np.zeros(1, bool) if cancelled is None else cancelled)
+    def create(cls) -> Clock:
+        clock = cls(np.zeros(1, _STATE), np.zeros(1, bool))
         clock.start(np.inf)
         return clock
 

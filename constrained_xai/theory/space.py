@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -152,10 +152,6 @@ class Space:
     def refine(self, *formulas: Formula) -> Space:
         """Return a space with the same features, in which the formulas' tests are sets of cells."""
         return Space(self.model, self.names, self.theory, (*self._queries, *formulas), self.counts)
-
-    def refine_columns(self, additions: Mapping[int, Iterable[Any]]) -> Space:
-        """Return a space with more cuts (``x <= cut``) or levels in the columns at these positions."""
-        return Space(self.model.refine(additions), self.names, self.theory, self._queries, self.counts)
 
     def encode(
         self, formula: Formula, point: np.ndarray, negate: bool = False, first_auxiliary: int | None = None
