@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from constrained_xai.explainer import Explainer
-from constrained_xai.results.base import shown
+from constrained_xai.results.wording import shown
 
 if TYPE_CHECKING:
     from sklearn.pipeline import Pipeline

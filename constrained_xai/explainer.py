@@ -9,18 +9,23 @@ import numpy as np
 
 from constrained_xai.batches import Runner
 from constrained_xai.counterfactuals.reasoning import Counterfactuals
+from constrained_xai.enforcement import with_enforced
+from constrained_xai.enumerations.contrasts import Contrasts, all_contrasts
+from constrained_xai.enumerations.reasons import Reasons, all_reasons
 from constrained_xai.errors import InputError
 from constrained_xai.explanations.abductive import Abduction
+from constrained_xai.explanations.actions import Actions
 from constrained_xai.explanations.contrastive import Contrasting
 from constrained_xai.explanations.literals import Level
+from constrained_xai.explanations.moves import Moves
+from constrained_xai.explanations.recourse import Planning
 from constrained_xai.explanations.responsibility import Blaming, Definition
-from constrained_xai.explanations.running import check_time_limit
+from constrained_xai.explanations.running import Answers, answer, check_time_limit, replay
 from constrained_xai.explanations.subject import Subject
 from constrained_xai.model.deployment import Deployment
-from constrained_xai.results.base import Batch
+from constrained_xai.results.batch import Batch
 from constrained_xai.results.contrast import Contrast
-from constrained_xai.results.enumeration import Contrasts, Reasons, all_contrasts, all_reasons
-from constrained_xai.results.plans import recourse
+from constrained_xai.results.plans import Plan, Plans, PlansByRow
 from constrained_xai.results.reason import Reason
 from constrained_xai.results.responsibility import Responsibilities, Responsibility
 from constrained_xai.search.guarantees import Guarantees
@@ -28,7 +33,7 @@ from constrained_xai.shapley.attributions import Attributions
 from constrained_xai.shapley.explanation import background_of
 from constrained_xai.tabulation import as_trees
 from constrained_xai.theory.assumptions import Assumptions
-from constrained_xai.theory.theory import Theory, as_theory
+from constrained_xai.theory.theory import Theory
 from constrained_xai.verdicts.equivalence import equivalent
 from constrained_xai.verdicts.flips import can_flip
 from constrained_xai.verdicts.monotonicity import is_monotone
@@ -111,15 +116,15 @@ class Explainer:
             output=output,
             feature_names=feature_names,
         )
-        self._assumptions = Assumptions(self._deployment, _with_enforced(model, theory))
+        assumptions = Assumptions(self._deployment, with_enforced(model, theory))
         self._attributions = Attributions(
             self._deployment,
-            self._assumptions,
+            assumptions,
             runner,
             model_output=model_output,
             feature_perturbation=feature_perturbation,
         )
-        self._subject = Subject(self._deployment, self._assumptions, runner, check_time_limit(time_limit))
+        self._subject = Subject(self._deployment, assumptions, runner, check_time_limit(time_limit))
 
     def __repr__(self) -> str:
         source = self._deployment.source
@@ -128,12 +133,12 @@ class Explainer:
     @property
     def theory(self) -> Theory:
         """The assumptions in force. It prints each with its source."""
-        return self._assumptions.theory
+        return self._subject.assumptions.theory
 
     @property
     def guarantees(self) -> Guarantees:
         """The class of the theory, and which of the eight explanation problems take polynomial time."""
-        return Guarantees.of(self._assumptions.space(self._deployment.layout))
+        return Guarantees.of(self._subject.assumptions.space(self._deployment.layout))
 
     @property
     def feature_names(self) -> list[Hashable]:
@@ -302,7 +307,8 @@ class Explainer:
 
         With ``n`` above 1, each row gets up to so many plans that differ in which features they change.
         """
-        return recourse(self._subject, X, actions, target=target, n=n, time_limit=time_limit)
+        answers, single = _plan(self._subject, X, actions, target, n, time_limit)
+        return _one_or_all(Batch(answers, Plan) if n == 1 else PlansByRow(answers, Plans), single)
 
     def counterfactuals(
         self,
@@ -366,12 +372,32 @@ class Explainer:
 
     def equivalent(self, other: Any, atol: float = 1e-5, *, time_limit: float | None = None) -> Verdict:
         """Do this model and another always score within ``atol`` of each other? Return a ``Verdict``."""
-        return equivalent(
-            self._subject, other._subject if isinstance(other, Explainer) else other, atol, time_limit
-        )
+        return equivalent(self._subject, subject_of(other), atol, time_limit)
 
 
 TreeExplainer = Explainer
+
+
+def subject_of(model: Any) -> Any:
+    """Return an explainer's ``Subject``, and any other model as it is.
+
+    This is how the audit, the command line and the pipeline steps get behind the front door.
+    """
+    return model._subject if isinstance(model, Explainer) else model
+
+
+def _plan(
+    subject: Subject, X: Any, actions: Any, target: Any, n: int, time_limit: float | None
+) -> tuple[Answers, bool]:
+    """Like ``Subject.answer``, in the finer setting that the actions may need."""
+    if not isinstance(actions, Actions | None):
+        raise InputError(f"actions is an Actions, such as Actions(immutable=['age']); got {actions!r}.")
+    table, single = subject.deployment.reader.read(X)
+    moves = Moves.of(actions or Actions(), subject.setting(table.layout), subject.deployment)
+    query = Planning(moves, target, n)
+    answers = answer(moves.setting, table, query, subject.runner, subject.seconds(time_limit), "plans")
+    replay(subject.deployment, answers)
+    return answers, single
 
 
 def _refuse(approximate: bool) -> None:
@@ -381,12 +407,3 @@ def _refuse(approximate: bool) -> None:
 
 def _one_or_all(batch: Batch, single: bool) -> Any:
     return batch[0] if single else batch
-
-
-def _with_enforced(model: Any, theory: Any) -> Any:
-    """Add the theory of a validator at the head of a pipeline: other rows get no prediction at all."""
-    if hasattr(type(model), "__enforced_theory__") and (enforced := model.__enforced_theory__()):
-        return enforced | as_theory(theory)
-    fitted = getattr(model, "best_estimator_", getattr(model, "estimator_", None))
-    inner = model.steps[0][1] if hasattr(model, "named_steps") else fitted
-    return theory if inner is None else _with_enforced(inner, theory)

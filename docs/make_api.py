@@ -9,7 +9,7 @@ from typing import Any
 import constrained_xai as cx
 
 PAGE = Path(__file__).with_name("api.md")
-RETURNED = ("Finding", "Report", "Verdict")  # like results, only the library makes them
+RETURNED = ("Contrasts", "Finding", "Reasons", "Report", "Verdict")  # like results, only the library makes them
 INTRODUCTION = """# API reference
 
 All names are in `constrained_xai`, which the manual imports as `cx`. `docs/make_api.py` writes this page from the
@@ -20,14 +20,10 @@ docstrings.
 def page() -> str:
     names = [name for name in cx.__all__ if getattr(cx, name).__name__ == name]
     names.sort(key=lambda name: (name != "Explainer", name.casefold()))
-    plots = [(f"plots.{name}", own) for name, own in vars(cx.plots).items() if _is_own(name, own, cx.plots)]
+    plots = [(f"plots.{name}", getattr(cx.plots, name)) for name in cx.plots.__all__]
     entries = [(name, getattr(cx, name)) for name in names] + plots
     contents = ", ".join(f"[`{name}`](#{name.replace('.', '').lower()})" for name, _ in entries)
     return "\n".join([INTRODUCTION, contents + "\n", *(_entry(name, own) for name, own in entries)])
-
-
-def _is_own(name: str, value: Any, module: Any) -> bool:
-    return not name.startswith("_") and inspect.isfunction(value) and value.__module__ == module.__name__
 
 
 def _entry(name: str, value: Any) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import signal
 import threading
 import time
@@ -225,3 +226,29 @@ def test_shap_values_are_shared_out_among_threads(monkeypatch):
     values = cx.Explainer(FOREST, n_jobs=2).shap_values(X[:100])
     assert sizes == [50, 50]
     np.testing.assert_allclose(values, cx.Explainer(FOREST).shap_values(X[:100]), atol=1e-14)
+
+
+def test_no_notebook_view_lets_names_become_markup_or_a_formula():
+    rows = pd.DataFrame({"<i>$a$": [0, 0, 1, 1], "b": [0, 1, 0, 1]})
+    explainer, row = cx.Explainer(DecisionTreeClassifier().fit(rows, rows.all(axis=1)), rows), rows.iloc[3]
+    results = [
+        *(ask(row) for ask in (explainer.abductive, explainer.contrastive, explainer.responsibility)),
+        *(
+            ask(row)
+            for ask in (explainer.all_abductive, explainer.all_contrastive, explainer.counterfactuals)
+        ),
+        explainer.abductive(rows),
+        explainer.recourse(row, n=2),
+        explainer.counterfactuals(row).exists("`<i>$a$` > 5 and b > 5"),
+        explainer.can_flip("<i>$a$"),
+        explainer.theory,
+        cx.audit(explainer, rows, protected=["<i>$a$"], n_jobs=1),
+    ]
+    for view in (own._repr_html_() for own in results):
+        assert re.match(r'<\w+ class="tex2jax_ignore mathjax_ignore', view) and "<i>" not in view
+    assert sum("&lt;i&gt;$a$" in own._repr_html_() for own in results) >= len(results) - 1
+
+
+def test_a_notebook_view_keeps_the_brackets_of_conditions():
+    explainer = cx.Explainer(cx.Tree("`(net) pay` > 1 and `(net) pay` < 2", "yes", "no"))
+    assert ">(net) pay in (1, 2)<" in explainer.abductive({"(net) pay": 1.5})._repr_html_()

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from constrained_xai.results.wording import in_words
 from constrained_xai.theory.wording import counted
 
 Z_95 = 1.96
@@ -137,5 +138,4 @@ def out_of(count: int, total: int, noun: str = "row") -> str:
 
 def some(names: Sequence[str], most: int = 6) -> str:
     """Return "a, b and c", or the first few and a count."""
-    names = [*names[: most - 1], f"{len(names) - most + 1:,} more"] if len(names) > most else names
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return in_words([*names[: most - 1], f"{len(names) - most + 1:,} more"] if len(names) > most else names)

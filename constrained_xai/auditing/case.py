@@ -17,7 +17,7 @@ from constrained_xai.explanations.setting import Setting
 from constrained_xai.explanations.subject import Subject
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.table import Layout, Table
-from constrained_xai.results.base import shown
+from constrained_xai.results.wording import shown
 from constrained_xai.theory.assumptions import Assumptions
 from constrained_xai.theory.features import NumberFeature
 from constrained_xai.theory.files import from_text

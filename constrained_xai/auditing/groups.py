@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from constrained_xai.results.base import shown
+from constrained_xai.results.wording import shown
 from constrained_xai.theory.types import is_number
 
 FEW_VALUES = 4  # a number with no more distinct values than quartiles has a group for each

@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from html import escape
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -25,9 +24,10 @@ from constrained_xai.auditing.fingerprint import fingerprint
 from constrained_xai.auditing.page import Contents
 from constrained_xai.auditing.values import decode_table, encode
 from constrained_xai.errors import IncompleteWarning, InputError, suggestion
-from constrained_xai.explainer import Explainer
+from constrained_xai.explainer import Explainer, subject_of
 from constrained_xai.explanations.actions import Actions, as_names
 from constrained_xai.explanations.running import check_time_limit
+from constrained_xai.results.wording import html_table
 from constrained_xai.theory.wording import in_notebook
 
 LIBRARIES = ("numpy", "pandas", "numba", "sklearn", "xgboost", "lightgbm", "catboost", "onnxruntime")
@@ -86,10 +86,7 @@ class Report:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        cell = '<td style="text-align:left">{}</td>'
-        cells = ((own.mark, own.statement, own.detail) for own in self.findings)
-        rows = "".join(f"<tr>{''.join(cell.format(escape(part)) for part in line)}</tr>" for line in cells)
-        return in_notebook(f"<table>{rows}</table>")
+        return in_notebook(html_table((own.mark, own.statement, own.detail) for own in self.findings))
 
 
 def audit(
@@ -161,7 +158,7 @@ def audit(
     for name, count, least in (("max_rows", max_rows, 1), ("responsibility_rows", responsibility_rows, 0)):
         if not isinstance(count, Integral) or count < least:
             raise InputError(f"{name}= is a whole number, {least} or more; got {count!r}.")
-    subject, exports = explainer._subject, named_exports(exports)
+    subject, exports = subject_of(explainer), named_exports(exports)
     inputs = request.row_inputs(subject, X, y, protected, bins, int(max_rows))
     deployment = deploy(subject.deployment.source, inputs, decode_table(inputs["rows"]))
     runner, limits = (
@@ -198,10 +195,7 @@ def named_exports(exports: Mapping[str, Any] | None) -> dict[str, Any]:
     """Return each export as ``equivalent`` takes it."""
     if not isinstance(exports, Mapping | None):
         raise InputError("exports= is a dict of models by name, such as {'ONNX export': 'model.onnx'}.")
-    return {
-        str(name): own._subject if isinstance(own, Explainer) else own
-        for name, own in (exports or {}).items()
-    }
+    return {str(name): subject_of(own) for name, own in (exports or {}).items()}
 
 
 def _versions() -> dict[str, str]:

@@ -22,7 +22,7 @@ from constrained_xai.auditing.report import named_exports
 from constrained_xai.auditing.values import Json, decode_table, digest
 from constrained_xai.batches import Runner
 from constrained_xai.errors import IncompleteWarning, InputError, UnsupportedModelError, suggestion
-from constrained_xai.explainer import Explainer
+from constrained_xai.explainer import Explainer, subject_of
 from constrained_xai.explanations.running import check_time_limit
 from constrained_xai.explanations.subject import Subject
 from constrained_xai.model.sources import Source, load_source
@@ -132,7 +132,7 @@ def verify(
     path, seconds, runner = Path(folder), check_time_limit(time_limit), Runner(n_jobs)
     findings: tuple[Finding, ...] = ()
     evidence = read_evidence(path)
-    source = model._subject.deployment.source if isinstance(model, Explainer) else load_source(model)
+    source = subject_of(model).deployment.source if isinstance(model, Explainer) else load_source(model)
     others = {
         name: own if isinstance(own, Subject) else load_source(own)
         for name, own in named_exports(exports).items()

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-import pandas as pd
 
 from constrained_xai.errors import InputError, UnsupportedModelError
 from constrained_xai.model.axes import NumberAxis
@@ -76,10 +75,7 @@ class BooleanSource(Source):
     def recode(self, table: Table) -> Table:
         if not (negative := (numbers := _numbers(table)) == -1).any():
             return table
-        recoded = table.layout.build(np.where(negative, 0, numbers))
-        if isinstance(recoded.data, pd.DataFrame):
-            recoded.data.index = table.index
-        return recoded
+        return table.with_values(np.where(negative, 0, numbers), {})
 
     def read(self, layout: Layout) -> CircuitModel:
         width, cuts = self.n_columns, np.sort(np.r_[just_below([0.0, 1.0]), 0.0, 1.0])

@@ -11,7 +11,7 @@ import numpy as np
 from constrained_xai.cli.columns import level_named
 from constrained_xai.cli.tables import Rows
 from constrained_xai.errors import InputError
-from constrained_xai.explainer import Explainer
+from constrained_xai.explainer import Explainer, subject_of
 from constrained_xai.explanations.actions import Actions
 from constrained_xai.model.heads import Head
 from constrained_xai.model.sources import load_source
@@ -47,7 +47,7 @@ def make_explainer(
 
 def head_of(explainer: Explainer) -> Head:
     """Return the model's classes and its decision rule."""
-    deployment = explainer._deployment
+    deployment = subject_of(explainer).deployment
     return deployment.head(deployment.model(deployment.layout))
 
 

@@ -8,6 +8,7 @@ from textwrap import indent
 
 from constrained_xai.explanations.status import Status
 from constrained_xai.results.contrast import Contrast
+from constrained_xai.theory.wording import in_notebook
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,11 +45,13 @@ class Answer:
         return bool(self.holds)
 
     def __repr__(self) -> str:
-        word = {True: "Yes", False: "No", None: "No answer"}[self.holds]
-        line = f"[{self.status}] {self.question} {word}{': ' * bool(self.message)}{self.message}"
+        line = self._headline()
         return line if self.witness is None else f"{line}\n{indent(repr(self.witness), '  ')}"
 
     def _repr_html_(self) -> str:
         witness = "" if self.witness is None else self.witness._repr_html_()
-        line = repr(Answer(self.question, self.holds, self.status, None, self.message))
-        return f"<div><p>{escape(line)}</p>{witness}</div>"
+        return in_notebook(f"<p>{escape(self._headline())}</p>{witness}")
+
+    def _headline(self) -> str:
+        word = {True: "Yes", False: "No", None: "No answer"}[self.holds]
+        return f"[{self.status}] {self.question} {word}{': ' * bool(self.message)}{self.message}"

@@ -14,7 +14,7 @@ from constrained_xai.counterfactuals.scope import Scope
 from constrained_xai.errors import UnsupportedModelError
 from constrained_xai.explanations.setting import Row, Setting
 from constrained_xai.model.sets import CellSets
-from constrained_xai.results.base import shown
+from constrained_xai.results.wording import shown
 from constrained_xai.search.tree.paths import node_scores
 from constrained_xai.theory.clauses import Clauses
 from constrained_xai.theory.features import Feature, LevelFeature

@@ -10,6 +10,7 @@ import numpy as np
 
 from constrained_xai.counterfactuals.answers import Answer
 from constrained_xai.counterfactuals.scope import Minimal, Scope, described, refined, within
+from constrained_xai.enumerations.contrasts import Contrasts
 from constrained_xai.errors import IncompleteWarning, InputError
 from constrained_xai.explanations.actions import as_names
 from constrained_xai.explanations.contrastive import Change
@@ -19,7 +20,7 @@ from constrained_xai.explanations.setting import Row, Session, Setting
 from constrained_xai.explanations.status import Status
 from constrained_xai.explanations.subject import Subject
 from constrained_xai.results.contrast import Contrast
-from constrained_xai.results.enumeration import Contrasts
+from constrained_xai.results.wording import decision
 from constrained_xai.search.clock import Clock
 from constrained_xai.search.oracle import FOUND, NONE
 from constrained_xai.theory.formulas import And, Formula, Not
@@ -156,9 +157,7 @@ class Counterfactuals(Contrasts):
         return Change(Status.PROVED, point, cells, int(search.literals.broken(point).sum()))
 
     def _headline(self) -> str:
-        return (
-            f"Predicted {self._decision(self.prediction)}: {counted(len(self), KINDS[self._scope.minimal])}"
-        )
+        return f"Predicted {decision(self._setting, self.prediction)}: {counted(len(self), KINDS[self._scope.minimal])}"
 
     def _caveat(self) -> str:
         if self.status == Status.IMPOSSIBLE:

@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from constrained_xai.enumerations.lazy import Opened
 from constrained_xai.errors import InputError
 from constrained_xai.explanations.all_contrasts import ContrastSearch
 from constrained_xai.explanations.cheapest import FIRST_NODES
@@ -23,7 +24,6 @@ from constrained_xai.explanations.splitting import Fact
 from constrained_xai.explanations.status import Status
 from constrained_xai.model.sets import from_masks
 from constrained_xai.model.table import Table
-from constrained_xai.results.enumeration import Opened
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, find_cheap
 from constrained_xai.search.problem import Problem
 from constrained_xai.theory.clauses import Clauses

@@ -11,7 +11,8 @@ import numpy as np
 from constrained_xai.explanations.literals import Literals
 from constrained_xai.explanations.status import Status
 from constrained_xai.model.table import Table
-from constrained_xai.results.base import Result, joined, shown
+from constrained_xai.results.base import Result
+from constrained_xai.results.wording import decision, joined, shown
 from constrained_xai.theory.conditions import Condition
 
 
@@ -39,7 +40,7 @@ class Contrast(Result):
         The number of changes; from ``recourse``, the cost under its actions.
     """
 
-    _HEADER, _PLURAL = ("condition", "change"), "Contrasts"
+    _HEADER, _ASIDE, _PLURAL = ("condition", "change"), "({})", "Contrasts"
 
     @cached_property
     def prediction(self) -> Any:
@@ -85,7 +86,7 @@ class Contrast(Result):
 
     @property
     def _target(self) -> np.ndarray | None:
-        return None if self.status == Status.INVALID else self._found.point
+        return None if self._invalid else self._found.point
 
     @cached_property
     def _after(self) -> Table:
@@ -98,7 +99,7 @@ class Contrast(Result):
         return np.flatnonzero((self._target != self._point)[: len(self._setting.names)]).tolist()
 
     def _headline(self) -> str:
-        original = self._decision(self.original)
+        original = decision(self._setting, self.original)
         if self._target is None:
             verb = "exists" if self.status == Status.IMPOSSIBLE else "was found"
             return f"Predicted {original}, and no contrast {verb}"
@@ -106,11 +107,11 @@ class Contrast(Result):
             return f"Predicted {original} already"
         if self.prediction == self.original:
             return f"Still predicted {original} if"
-        return f"Predicted {self._decision(self.prediction)}, not {original}, if"
+        return f"Predicted {decision(self._setting, self.prediction)}, not {original}, if"
 
     def _lines(self) -> list[tuple[str, ...]]:
         moves = [(own, *map(shown, self.changes[own.feature])) for own in self.conditions]
-        return [(str(own), f"({before} -> {after})") for own, before, after in moves]
+        return [(str(own), f"{before} -> {after}") for own, before, after in moves]
 
     def _rests_on_assumptions(self) -> bool:
         """One change is the least there is, whichever rows are possible."""

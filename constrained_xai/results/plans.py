@@ -9,17 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from constrained_xai.errors import InputError
-from constrained_xai.explanations.actions import Actions
-from constrained_xai.explanations.moves import Moves
-from constrained_xai.explanations.recourse import Planning, Route
-from constrained_xai.explanations.running import answer, replay
+from constrained_xai.explanations.recourse import Route
 from constrained_xai.explanations.status import Status
-from constrained_xai.explanations.subject import Subject
 from constrained_xai.model.floats import round_down
 from constrained_xai.model.table import Table
-from constrained_xai.results.base import Batch, Result
+from constrained_xai.results.base import Result
+from constrained_xai.results.batch import Batch
 from constrained_xai.results.contrast import Contrast
+from constrained_xai.results.wording import decision
 from constrained_xai.theory.conditions import Condition
 from constrained_xai.theory.features import NumberFeature
 from constrained_xai.theory.types import Integer
@@ -30,21 +27,6 @@ CAVEATS = {
     Status.UNKNOWN: "time ran out before any plan was found or ruled out",
     Status.IMPOSSIBLE: "no change that the actions and the theory allow gets the wanted prediction",
 }
-
-
-def recourse(
-    subject: Subject, X: Any, actions: Actions | None, *, target: Any, n: int, time_limit: float | None
-) -> Any:
-    """Return a ``Plan`` for each row, or ``Plans`` if more than one is asked for."""
-    if not isinstance(actions, Actions | None):
-        raise InputError(f"actions is an Actions, such as Actions(immutable=['age']); got {actions!r}.")
-    table, single = subject.deployment.reader.read(X)
-    moves = Moves.of(actions or Actions(), subject.setting(table.layout), subject.deployment)
-    query = Planning(moves, target, n)
-    answers = answer(moves.setting, table, query, subject.runner, subject.seconds(time_limit), "plans")
-    replay(subject.deployment, answers)
-    batch = Batch(answers, Plan) if n == 1 else PlansByRow(answers, Plans)
-    return batch[0] if single else batch
 
 
 class Plan(Contrast):
@@ -108,7 +90,7 @@ class Plan(Contrast):
     def _headline(self) -> str:
         if self._target is None:
             ending = "exists" if self.status == Status.IMPOSSIBLE else "was found"
-            return f"Predicted {self._decision(self.original)}, and no plan {ending}"
+            return f"Predicted {decision(self._setting, self.original)}, and no plan {ending}"
         if not self._changed:
             return super()._headline()
         return f"{super()._headline().removesuffix(', if')}, at cost {self.cost:.3g}, if"
@@ -131,7 +113,7 @@ class Plans(Result, Sequence[Plan]):
         What the row itself is predicted.
     """
 
-    _HEADER, _PLURAL = ("plan", "condition", "change"), "Plans"
+    _HEADER, _ASIDE, _PLURAL = ("plan", "condition", "change"), "({})", "Plans"
 
     def __getitem__(self, position: Any) -> Any:
         return self._plans[position]
@@ -144,9 +126,7 @@ class Plans(Result, Sequence[Plan]):
 
     def to_frame(self) -> pd.DataFrame:
         """Return a line for each plan, or one line that says why there is none."""
-        plans = self._plans or [
-            self._plan(self._found if self.status == Status.INVALID else Route(self.status))
-        ]
+        plans = self._plans or [self._plan(self._found if self._invalid else Route(self.status))]
         records = [
             {
                 "plan": number if self._plans else None,
@@ -171,12 +151,13 @@ class Plans(Result, Sequence[Plan]):
     def _headline(self) -> str:
         if not self._plans or not self[0].features:
             return (self._plans or [self._plan(Route(self.status))])[0]._headline()
-        return f"Predicted {self._decision(self.prediction)}, with {len(self)} plan{'s' * (len(self) > 1)}"
+        return f"Predicted {decision(self._setting, self.prediction)}, with {len(self)} plan{'s' * (len(self) > 1)}"
 
     def _lines(self) -> list[tuple[str, ...]]:
         return [
             (
-                f"{number}. {self._decision(plan.prediction)} at cost {plan.cost:.3g} if" * (not position),
+                f"{number}. {decision(self._setting, plan.prediction)} at cost {plan.cost:.3g} if"
+                * (not position),
                 *line,
             )
             for number, plan in enumerate(self, 1)

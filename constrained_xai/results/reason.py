@@ -10,7 +10,8 @@ import numpy as np
 
 from constrained_xai.explanations.literals import Literals
 from constrained_xai.explanations.status import Status
-from constrained_xai.results.base import Result, joined, shown
+from constrained_xai.results.base import Result
+from constrained_xai.results.wording import decision, joined, shown
 from constrained_xai.theory.conditions import Condition
 
 
@@ -32,7 +33,7 @@ class Reason(Result):
         and gets another prediction, which shows that it is needed.
     """
 
-    _HEADER, _PLURAL = ("condition", "this row"), "Reasons"
+    _HEADER, _ASIDE, _PLURAL = ("condition", "this row"), "(is {})", "Reasons"
 
     @property
     def features(self) -> tuple[Hashable, ...]:
@@ -51,7 +52,7 @@ class Reason(Result):
 
     @property
     def maximal(self) -> bool:
-        return self.status != Status.INVALID and bool(self._found.maximal)
+        return not self._invalid and bool(self._found.maximal)
 
     @cached_property
     def witnesses(self) -> dict[Hashable, Any]:
@@ -69,7 +70,7 @@ class Reason(Result):
         That is False for a row that breaks the theory, or has a missing or unseen value that the proof left out.
         """
         table, single = self._setting.reader.read(X)
-        covered, space = np.full(len(table), self.status != Status.INVALID), self._setting.space
+        covered, space = np.full(len(table), not self._invalid), self._setting.space
         for rows, part in table.chunks():
             points, invalid = space.locate(part)
             own = covered[rows]
@@ -80,7 +81,7 @@ class Reason(Result):
     @cached_property
     def _box(self) -> np.ndarray:
         """The cells that the proof ranges over."""
-        if self.status == Status.INVALID:
+        if self._invalid:
             return np.zeros_like(self._possible)
         if self._found.ranges is not None:
             return np.unpackbits(self._found.ranges, count=len(self._possible)).view(bool)
@@ -93,22 +94,20 @@ class Reason(Result):
     @cached_property
     def _parts(self) -> list[tuple[int, int]]:
         """Each kept literal's feature and position, in column order."""
-        if self.status == Status.INVALID:
+        if self._invalid:
             return []
         features = self._literals.sets.variable[self._found.kept].tolist()
         return sorted(zip(features, range(len(features)), strict=True))
 
     def _headline(self) -> str:
-        decision = self._decision(self.prediction)
+        what = decision(self._setting, self.prediction)
         if self._setting.tolerance is not None:
-            decision = f"within {shown(self._setting.tolerance)} of {decision}"
-        return f"Predicted {decision} {'because' if self._parts else 'for every possible row'}"
+            what = f"within {shown(self._setting.tolerance)} of {what}"
+        return f"Predicted {what} {'because' if self._parts else 'for every possible row'}"
 
     def _lines(self) -> list[tuple[str, ...]]:
         pairs = [(str(own), shown(self.row_values[own.feature])) for own in self.conditions]
-        return [
-            (text, "" if text.endswith((f"== {own}", f"is {own}")) else f"(is {own})") for text, own in pairs
-        ]
+        return [(text, "" if text.endswith((f"== {own}", f"is {own}")) else own) for text, own in pairs]
 
     def _caveat(self) -> str:
         partial = self.status == Status.PARTIAL

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +12,9 @@ import pandas as pd
 from constrained_xai.explanations.setting import Setting
 from constrained_xai.explanations.status import Status
 from constrained_xai.model.table import Table
-from constrained_xai.results.base import Batch, Result, shown
+from constrained_xai.results.base import Result
+from constrained_xai.results.batch import Batch
+from constrained_xai.results.wording import decision, score_range, shown
 from constrained_xai.shapley.explanation import to_explanation
 
 if TYPE_CHECKING:
@@ -95,15 +96,13 @@ class Responsibility(Result):
         return tuple(name for name, differs in zip(self.feature_names, changed, strict=False) if differs)
 
     def _headline(self) -> str:
-        return f"Responsibility for the prediction {self._decision(self.prediction)}"
+        return f"Responsibility for the prediction {decision(self._setting, self.prediction)}"
 
     def _lines(self) -> list[tuple[str, ...]]:
         values, upper, blocked = self.values, self.upper, self.blocked
         lines: list[tuple[str, ...]] = []
         for feature in np.argsort(-values, kind="stable").tolist():
-            name, score = self.feature_names[feature], _fraction(values[feature])
-            if upper[feature] > values[feature]:
-                score += f" to {_fraction(upper[feature])}"
+            name, score = self.feature_names[feature], score_range(values[feature], upper[feature])
             if values[feature]:
                 others = ", ".join(map(str, self._contingency(feature)))
                 how = f"with {others}" if others else "alone"
@@ -164,7 +163,3 @@ def _scores(setting: Setting, found: list[Any], field: str) -> np.ndarray:
 def _explanation(setting: Setting, table: Table, values: np.ndarray, *, single: bool) -> shap.Explanation:
     own = np.stack([feature.values(table) for feature in setting.space.features], axis=1)
     return to_explanation(values, np.zeros(len(values)), own, setting.names, single=single)
-
-
-def _fraction(score: float) -> str:
-    return str(Fraction(1, round(1 / score))) if score else "0"

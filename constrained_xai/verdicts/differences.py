@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from constrained_xai.model.table import Table
-from constrained_xai.results.base import shown
+from constrained_xai.results.wording import shown
 from constrained_xai.search.clock import Clock
 from constrained_xai.search.goals import ANYTHING, NO_SCORE, Comparison, Joint, wins
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, find

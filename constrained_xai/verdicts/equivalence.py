@@ -10,7 +10,7 @@ import numpy as np
 
 from constrained_xai.errors import InputError
 from constrained_xai.explanations.subject import Subject
-from constrained_xai.results.base import shown
+from constrained_xai.results.wording import at_least, shown, told_apart
 from constrained_xai.search.goals import ANYTHING
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN
 from constrained_xai.search.solvers import solver_for
@@ -20,7 +20,7 @@ from constrained_xai.verdicts.differences import accept_alike, decide_alike, rep
 from constrained_xai.verdicts.gaps import Gap, finest
 from constrained_xai.verdicts.hunt import Finding, Hunt, Test
 from constrained_xai.verdicts.margins import LINK_STEPS, Margin
-from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced, at_least, told_apart
+from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced
 
 LEAF_NODES = 4_000  # for trying each combination of leaves where rounding decides: enough for a small model
 

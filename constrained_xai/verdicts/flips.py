@@ -13,15 +13,15 @@ import pandas as pd
 from constrained_xai.errors import InputError
 from constrained_xai.explanations.setting import Session, Setting
 from constrained_xai.explanations.subject import Subject
-from constrained_xai.results.base import shown
+from constrained_xai.results.wording import decision, in_words, shown, told_apart
 from constrained_xai.search.goals import breaking, parting, wins
 from constrained_xai.search.oracle import FOUND, UNKNOWN, find
 from constrained_xai.verdicts.affected import Flipping, tabulate
 from constrained_xai.verdicts.gaps import Gap, finest
 from constrained_xai.verdicts.hunt import FIRST_NODES, Finding, Hunt, replay
 from constrained_xai.verdicts.margins import Margin
-from constrained_xai.verdicts.pinning import Pinning, in_words
-from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced, told_apart
+from constrained_xai.verdicts.pinning import Pinning
+from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -96,12 +96,7 @@ def can_flip(subject: Subject, features: Sequence[Hashable], time_limit: float |
     _, predictions = replay(
         subject.deployment, setting.space.model, setting.scores(hunt.rows(found.point)), table
     )
-    if tolerance is not None:
-        texts = told_apart(*predictions)
-    elif setting.cut_off is not None:
-        texts = tuple(f"{'>=' if own else '<'} {shown(setting.cut_off)}" for own in predictions)  # type: ignore[assignment]
-    else:
-        texts = shown(predictions[0]), shown(predictions[1])
+    texts = [decision(setting, own) for own in predictions] if tolerance is None else told_apart(*predictions)
     message = f"Two rows that differ only in {labels} are predicted {texts[0]} and {texts[1]}."
     message += hunt.oddities(found.point) + note
     return verdict(holds=True, message=message, predictions=tuple(predictions), **hunt.describe(table))

@@ -17,7 +17,7 @@ from constrained_xai.jit import kernel
 from constrained_xai.model.form import Model
 from constrained_xai.model.heads import Cut, Head
 from constrained_xai.model.trees import Trees
-from constrained_xai.results.base import shown
+from constrained_xai.results.wording import at_least, shown, told_apart
 from constrained_xai.search.goals import NO_SCORE, Comparison
 from constrained_xai.search.oracle import FOUND, NONE, find
 from constrained_xai.search.solvers import solver_for
@@ -29,7 +29,7 @@ from constrained_xai.verdicts.hunt import FIRST_NODES, Finding, Hunt, replay
 from constrained_xai.verdicts.margins import Margin
 from constrained_xai.verdicts.pinning import Pinning, member_of
 from constrained_xai.verdicts.rounding import adds_exactly
-from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced, at_least, told_apart, typed
+from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced, typed
 
 COMPARED_WITNESSES = 32  # on real rows; the one whose output moves most is shown
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from constrained_xai.results.wording import in_words
 from constrained_xai.search.goals import ANYTHING
 from constrained_xai.search.oracle import NONE, Oracle, find
 from constrained_xai.search.problem import Problem
@@ -76,11 +77,6 @@ def is_pinned(space: Space, oracle: Oracle, features: Sequence[int], point: np.n
 def member_of(space: Space, name: Hashable) -> Member | None:
     """Return the column or one-hot group of this name; None for one column of a group."""
     return next((member for member in space.members if member.own.name == name), None)
-
-
-def in_words(labels: Sequence[str]) -> str:
-    """Return "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(labels[:-1]), *labels[-1:]]))
 
 
 def _ruled(space: Space) -> np.ndarray:

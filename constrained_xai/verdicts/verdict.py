@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, Context
 from html import escape
 from textwrap import fill
 from typing import Any, TypeVar
@@ -14,7 +13,7 @@ import numpy as np
 
 from constrained_xai.errors import IncompleteWarning
 from constrained_xai.explanations.status import Status
-from constrained_xai.results.base import shown
+from constrained_xai.results.wording import aligned, html_table, shown
 from constrained_xai.theory.features import Feature
 from constrained_xai.theory.types import Boolean, Integer
 from constrained_xai.theory.wording import in_notebook
@@ -80,22 +79,17 @@ class Verdict:
 
     def __repr__(self) -> str:
         lines = self._lines()
-        width = max((len(name) for name, _ in lines), default=0)
         return "\n".join(
             [
                 f"{self.question} {self._answer()}",
                 *(fill(note, 100, initial_indent="  ", subsequent_indent="  ") for note in self._notes()),
                 *["Witness"] * bool(lines),
-                *(f"  {name.ljust(width)}   {value}".rstrip() for name, value in lines),
+                *(f"  {line}" for line in aligned(lines)),
             ]
         )
 
     def _repr_html_(self) -> str:
-        cell = '<td style="text-align:left">{}</td>'
-        rows = "".join(
-            f"<tr>{''.join(cell.format(escape(part)) for part in own)}</tr>" for own in self._lines()
-        )
-        table = f'<table><caption style="text-align:left">Witness</caption>{rows}</table>' * bool(rows)
+        table = html_table(self._lines(), ("Witness", ""))
         notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
         return in_notebook(f"{escape(self.question)} <b>{escape(self._answer())}</b>{notes}{table}")
 
@@ -137,20 +131,6 @@ def typed(feature: Feature, value: Any) -> Any:
     if isinstance(feature.kind, Boolean) and value in (0, 1):
         return bool(value)
     return int(value) if isinstance(feature.kind, Integer) else value
-
-
-def told_apart(one: float, other: float) -> tuple[str, str]:
-    """Write two numbers with enough digits to show how they differ."""
-    for digits in range(4, 18):
-        texts = f"{one:.{digits}g}", f"{other:.{digits}g}"
-        if one == other or (texts[0] != texts[1] and "e+" not in "".join(texts)):
-            break
-    return texts
-
-
-def at_least(bound: float) -> float:
-    """Round a bound up to two digits, so that it is still true as printed."""
-    return float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(float(bound))))
 
 
 def _text(value: Any) -> str:

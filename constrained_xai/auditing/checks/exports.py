@@ -24,10 +24,10 @@ from constrained_xai.auditing.fingerprint import fingerprint
 from constrained_xai.auditing.ledger import Ledger
 from constrained_xai.auditing.values import Json, decode
 from constrained_xai.model.fidelity import quietly
-from constrained_xai.results.base import shown
+from constrained_xai.results.wording import shown, told_apart
 from constrained_xai.verdicts.alignment import Alignment, Side
 from constrained_xai.verdicts.equivalence import Equivalence, equivalent
-from constrained_xai.verdicts.verdict import Verdict, told_apart
+from constrained_xai.verdicts.verdict import Verdict
 
 ATOL = 1e-5  # above float32's rounding of a probability, and below any difference that matters
 

@@ -12,7 +12,7 @@ from constrained_xai.auditing.case import Case
 from constrained_xai.auditing.check import Check, Section
 from constrained_xai.auditing.values import Json, digest
 from constrained_xai.model.heads import Cut
-from constrained_xai.results.base import shown
+from constrained_xai.results.wording import shown
 from constrained_xai.theory.wording import counted
 
 

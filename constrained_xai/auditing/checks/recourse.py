@@ -18,7 +18,7 @@ from constrained_xai.auditing.values import Json
 from constrained_xai.explanations.actions import Actions
 from constrained_xai.explanations.moves import Moves
 from constrained_xai.explanations.recourse import Planning
-from constrained_xai.results.base import shown
+from constrained_xai.results.wording import shown
 from constrained_xai.theory.wording import counted
 
 

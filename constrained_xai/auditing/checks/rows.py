@@ -13,7 +13,7 @@ from constrained_xai.auditing.checks.principal import principal_features
 from constrained_xai.auditing.checks.reasons import reason_text
 from constrained_xai.auditing.claims.changes import change_text
 from constrained_xai.auditing.values import Json
-from constrained_xai.results.base import shown
+from constrained_xai.results.wording import shown
 
 COLUMNS = [
     "Principal reasons",

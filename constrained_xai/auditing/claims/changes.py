@@ -28,8 +28,9 @@ from constrained_xai.explanations.running import Query, replay
 from constrained_xai.explanations.setting import Setting
 from constrained_xai.explanations.status import Status
 from constrained_xai.model.table import Table
-from constrained_xai.results.base import Batch, shown
+from constrained_xai.results.batch import Batch
 from constrained_xai.results.plans import Plan
+from constrained_xai.results.wording import shown
 
 COST_TOLERANCE = 1e-6  # relative; the search itself tells costs apart to 1e-9
 

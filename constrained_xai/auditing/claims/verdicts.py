@@ -12,7 +12,7 @@ from constrained_xai.auditing.ledger import Ledger
 from constrained_xai.auditing.values import Json, decode, edited, edits_of, encode
 from constrained_xai.model.fidelity import quietly
 from constrained_xai.model.table import Table
-from constrained_xai.results.base import shown
+from constrained_xai.results.wording import shown
 from constrained_xai.verdicts.verdict import Verdict
 
 WITNESS_LINES = 40  # on the page; the evidence has every column

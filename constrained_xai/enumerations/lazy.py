@@ -3,18 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import Any, ClassVar, TypeVar, overload
+from typing import Any, ClassVar, NamedTuple, TypeVar, overload
 
 import numpy as np
 import pandas as pd
 
+from constrained_xai.errors import InputError
 from constrained_xai.explanations.progress import Progress
 from constrained_xai.explanations.running import Answers
+from constrained_xai.explanations.setting import Row
 from constrained_xai.explanations.status import Status
-from constrained_xai.results.base import PRINTED_ROWS, Result
+from constrained_xai.results.base import Result
+from constrained_xai.results.wording import PRINTED_ROWS, decision
+from constrained_xai.theory.wording import counted
 
 R = TypeVar("R", bound=Result)
+
+
+class Opened(NamedTuple):
+    """A search that has not begun."""
+
+    row: Row
+    search: Any
+    status: Status = Status.PROVED
+
+
+def check_limit(limit: int | None) -> None:
+    if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
+        raise InputError(f"limit= is a whole number, 1 or more, or None; got {limit!r}.")
 
 
 class Enumeration(Result, Sequence[R]):
@@ -89,10 +105,6 @@ class Enumeration(Result, Sequence[R]):
         return self._item(position % count)
 
     @property
-    def _invalid(self) -> bool:
-        return self._found.status == Status.INVALID
-
-    @property
     def _noun(self) -> str:
         return self._kind.__name__.lower()
 
@@ -113,14 +125,9 @@ class Enumeration(Result, Sequence[R]):
         """Return the answers from ``first`` on, at least up to ``stop``."""
         return self._progress.search.found[first:stop]
 
-    @cached_property
-    def _own_prediction(self) -> Any:
-        return None if self._invalid else self._setting.head.predict(self._scores[None]).tolist()[0]
-
     def _headline(self) -> str:
-        count, kind = len(self), "least" if self._minimum else "subset-minimal"
-        many = f"{count:,} {kind} {self._noun}{'s' * (count != 1)}"
-        return f"Predicted {self._decision(self.prediction)}: {many}"
+        many = counted(len(self), f"{'least' if self._minimum else 'subset-minimal'} {self._noun}")
+        return f"Predicted {decision(self._setting, self.prediction)}: {many}"
 
     def _lines(self) -> list[tuple[str, ...]]:
         lines = [(str(number), *self._line(item)) for number, item in enumerate(self[:PRINTED_ROWS])]

@@ -1,8 +1,7 @@
-"""What the plots are made of: axes with a line a feature, and a feature's own axis along such a line."""
+"""A feature's own axis, along one line of a canvas."""
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Sequence
 from functools import reduce
 from itertools import product
@@ -11,125 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from constrained_xai.plots.canvas import BLUE, FAINT, GREY, INK, RED, Canvas, short_number, short_value
 from constrained_xai.theory.conditions import Condition, Interval
 from constrained_xai.theory.features import Feature, NumberFeature
 from constrained_xai.theory.types import Integer, Leveled
-from constrained_xai.theory.wording import number_text
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    pass
 
-BLUE, ORANGE, RED, TEAL = "#2b6cb0", "#f0a63c", "#c2410c", "#2a9d8f"  # apart with any colour vision
-INK, GREY, FAINT = "#1a202c", "#6b7280", "#e2e5ea"
-
-FONT_POINTS = 9.0
-LABEL_LETTERS = 30  # on a line of a feature's label
 HEAD = 0.018  # the room for an arrowhead at each end of a scale
 FAR = 1e30  # cuts beyond are the limits of a float type, and no model's thresholds
-
-
-def short_number(value: float) -> str:
-    """Return a number with a true minus sign, and no more digits than a picture has room for."""
-    text = number_text(value)
-    return (text if len(text) <= 10 else f"{value:.7g}").replace("-", "\N{MINUS SIGN}")
-
-
-def short_value(value: Any, letters: int = 20) -> str:
-    """Return a value or a level in at most about so many letters."""
-    if pd.isna(value):
-        return "missing"
-    return short_number(value) if isinstance(value, float) else _cut(str(value), letters)
-
-
-def _cut(text: str, letters: int) -> str:
-    """Shorten in the middle, since names often differ only at the end."""
-    head = 2 * letters // 3
-    return text if len(text) <= letters else f"{text[:head]}…{text[len(text) - (letters - head - 1) :]}"
-
-
-class Canvas:
-    """Axes with x from 0 to 1 and a line for each label, from the top. Text is never read as mathematics."""
-
-    def __init__(
-        self, ax: Axes | None, labels: Sequence[str], inches: float, title: str, headed: bool = False
-    ) -> None:
-        n_lines, wraps = len(labels) + headed, inches > 0.4
-        labels = [textwrap.fill(_cut(own, 55), LABEL_LETTERS) if wraps else _cut(own, 54) for own in labels]
-        if ax is None:
-            import matplotlib.pyplot as plt
-
-            margin = 0.07 * max((len(line) for own in labels for line in own.splitlines()), default=0)
-            size = 5.8 + max(margin, 0.8), n_lines * inches + 0.9 + 0.2 * title.count("\n")
-            self.ax = plt.subplots(figsize=size, layout="constrained")[1]
-            self.ax.figure.get_layout_engine().set(w_pad=0.08, h_pad=0.08)  # type: ignore[union-attr, call-arg]
-            self.width, self.points = 5.6 * 72, FONT_POINTS
-        else:
-            self.ax, self.width, height = (
-                ax,
-                72 * ax.bbox.width / ax.figure.dpi,
-                ax.bbox.height / ax.figure.dpi,
-            )
-            self.points = FONT_POINTS * float(np.clip(1.2 * height / (inches * max(n_lines, 1)), 0.5, 1))
-        self.ax.set(xlim=(0, 1), ylim=(max(len(labels), 1) - 0.5, -0.5 - headed))
-        self.ax.set_yticks(range(len(labels)), labels, parse_math=False)
-        self.ax.tick_params(labelsize=self.points, labelcolor=INK, color=GREY, left=False)
-        self.ax.set_title(title, loc="left", fontsize=FONT_POINTS + 1.5, color=INK, parse_math=False)
-        self.ax.xaxis.set_visible(False)
-        self.ax.spines[:].set_visible(False)
-        self.ax.grid(False)
-
-    @property
-    def letter(self) -> float:
-        """The width of a letter of small text, in x."""
-        return 0.53 * self.points / self.width
-
-    def text(
-        self, x: float, y: float, words: str, dx: float = 0, dy: float = 0, small: bool = False, **style: Any
-    ) -> None:
-        """Write at an offset in points."""
-        style = {"va": "center", "color": INK, "fontsize": self.points * (0.88 if small else 1), **style}
-        self.ax.annotate(
-            words,
-            (x, y),
-            (dx, dy),
-            textcoords="offset points",
-            parse_math=False,
-            annotation_clip=False,
-            **style,
-        )
-
-    def legend(self, keys: Sequence[tuple[str, str, str]], drop: float = 0) -> None:
-        """Put a key of words, markers and colours so many points below the axes."""
-        from matplotlib.lines import Line2D
-
-        self.ax.legend(
-            handles=[
-                Line2D([], [], ls="", marker=mark, color=colour, label=words) for words, mark, colour in keys
-            ],
-            loc="upper left",
-            bbox_to_anchor=(0, 0),
-            bbox_transform=self.shifted(self.ax.transAxes, -drop),
-            ncols=len(keys),
-            frameon=False,
-            fontsize=0.9 * FONT_POINTS,
-            handletextpad=0.1,
-            borderpad=0,
-        )
-
-    def stripe(self) -> None:
-        """Shade every other line, to lead the eye across."""
-        for line in self.ax.get_yticks()[::2]:
-            self.ax.axhspan(line - 0.5, line + 0.5, color="#f5f6f8", linewidth=0, zorder=0)
-
-    def note_hidden(self, n_features: int, drop: float = 9) -> None:
-        if n_features:
-            words = f"{n_features} more feature{'s are' if n_features > 1 else ' is'} not drawn"
-            self.text(0, 0, words, dy=-drop, small=True, color=GREY, xycoords="axes fraction")
-
-    def shifted(self, transform: Any, points: float) -> Any:
-        from matplotlib.transforms import ScaledTranslation
-
-        return transform + ScaledTranslation(0, points / 72, self.ax.figure.dpi_scale_trans)
 
 
 class Track:

@@ -1,0 +1,1 @@
+"""All the reasons, or all the contrasts, of one row: sequences that search only as far as they are read."""

@@ -1,0 +1,116 @@
+"""All the reasons of one row, and the features that occur in them."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from constrained_xai.enumerations.lazy import Enumeration, Opened, check_limit
+from constrained_xai.errors import IncompleteWarning
+from constrained_xai.explanations.all_reasons import ReasonSearch, in_every_reason, in_some_reason
+from constrained_xai.explanations.least import LeastReasonSearch
+from constrained_xai.explanations.literals import Level, Literals, check_level
+from constrained_xai.explanations.running import answer
+from constrained_xai.explanations.setting import Row, Session
+from constrained_xai.explanations.subject import Subject
+from constrained_xai.results.reason import Reason
+from constrained_xai.results.wording import joined
+
+
+class Features(tuple):
+    """Names of features, in column order. Unless ``complete``, time ran out and others may belong too."""
+
+    complete: bool
+
+    def __new__(cls, names: Iterable[Hashable] = (), complete: bool = True) -> Self:
+        features = super().__new__(cls, names)
+        features.complete = complete
+        return features
+
+    def __repr__(self) -> str:
+        return super().__repr__() + " and perhaps others" * (not self.complete)
+
+
+class Reasons(Enumeration[Reason]):
+    """The subset-minimal reasons of one row, or those of least size. Their values are not widened.
+
+    Attributes
+    ----------
+    complete : bool
+        Whether it is proved that there are no others.
+    status, prediction, message
+        As for every result.
+    in_some, in_every : tuple
+        The features that occur in some, and in every, reason of this kind, whatever ``limit`` is. Each has its
+        own ``.complete``. Subset-minimal reasons need not be listed for this, and each gets the time limit anew.
+
+    Examples
+    --------
+    >>> import constrained_xai as cx
+    >>> import pandas as pd
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> X = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]})
+    >>> explainer = cx.Explainer(DecisionTreeClassifier().fit(X, X.a | X.b), X)
+    >>> reasons = explainer.all_abductive({"a": 1, "b": 1})
+    >>> sorted(reason.features for reason in reasons), reasons.complete
+    ([('a',), ('b',)], True)
+    >>> reasons.in_some, reasons.in_every
+    (('a', 'b'), ())
+    """
+
+    _kind, _columns = Reason, ["size", "features", "conditions"]
+    _HEADER = ("", "conditions")
+
+    @cached_property
+    def in_some(self) -> Features:
+        return self._occurring(np.any, lambda session, row: in_some_reason(session, row, self._literals))
+
+    @cached_property
+    def in_every(self) -> Features:
+        return self._occurring(np.all, in_every_reason)
+
+    @property
+    def _literals(self) -> Literals:
+        return self._found.search.literals
+
+    def _occurring(self, combine: Callable, by_duality: Callable) -> Features:
+        """Read the answer off the whole list if that is at hand or needed, and otherwise off the contrasts."""
+        if self._invalid:
+            return Features(complete=False)
+        progress, names = self._progress, self._setting.names
+        if self._minimum:
+            progress.reach(np.inf)
+        variable = self._literals.sets.variable
+        listed = [np.bincount(variable[own.kept], minlength=len(names)) > 0 for own in progress.search.found]
+        chosen, complete = combine(np.reshape(listed, (-1, len(names))), axis=0), progress.complete
+        if not complete and not (self._minimum and combine is np.any):
+            sure, decided = progress.aside(lambda session: by_duality(session, self._found.row))
+            chosen = sure | chosen if combine is np.any else sure
+            complete = decided and not self._minimum
+        if not complete:
+            message = "Time ran out, so other features may belong too; raise time_limit."
+            warnings.warn(message, IncompleteWarning, stacklevel=4)
+        return Features([names[feature] for feature in np.flatnonzero(chosen)], complete)
+
+    def _line(self, item: Reason) -> tuple[str, ...]:
+        return (joined(item.conditions) or "every possible row",)
+
+
+def all_reasons(
+    subject: Subject, x: Any, *, minimum: bool, level: Level, limit: int | None, time_limit: float | None
+) -> Reasons:
+    """See ``Explainer.all_abductive``."""
+    check_level(level)
+    check_limit(limit)
+
+    def opening(session: Session, row: Row) -> Opened:
+        literals = Literals.of(session.setting, row.point, level)
+        return Opened(row, (LeastReasonSearch if minimum else ReasonSearch)(row, literals))
+
+    table, seconds = subject.one_row(x), subject.seconds(time_limit)
+    answers = answer(subject.setting(table.layout), table, opening, subject.runner, seconds, "reasons")
+    return Reasons(answers, minimum, limit, seconds)

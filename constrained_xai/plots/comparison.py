@@ -1,0 +1,148 @@
+"""Three answers about one row, side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from constrained_xai.errors import InputError
+from constrained_xai.explanations.status import Status
+from constrained_xai.model.heads import Cut
+from constrained_xai.plots.canvas import (
+    BAR_INCHES,
+    BLUE,
+    FAINT,
+    GREY,
+    INK,
+    RED,
+    TEAL,
+    Canvas,
+    short_value,
+)
+from constrained_xai.plots.reading import check_max_display, label_of, one_result, title_of
+from constrained_xai.results.reason import Reason
+from constrained_xai.results.responsibility import Responsibility
+from constrained_xai.results.wording import decision, score_range
+
+if TYPE_CHECKING:
+    import shap
+    from matplotlib.axes import Axes
+
+
+def compare(
+    explanation: shap.Explanation,
+    responsibility: Responsibility,
+    reason: Reason,
+    *,
+    max_display: int | None = 15,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw one row's SHAP values, responsibility scores and membership of the reason side by side.
+
+    Parameters
+    ----------
+    explanation : shap.Explanation
+        From ``explainer(x, grouped=True)``. Where it has an output a class, the predicted class is drawn.
+    responsibility, reason
+        From ``explainer.responsibility(x)`` and ``explainer.abductive(x)``.
+    max_display : int or None
+        The most features to draw. Those of the reason are chosen first, then those with large SHAP values.
+    """
+    scores, reason = (
+        one_result(responsibility, Responsibility, "responsibility"),
+        one_result(reason, Reason, "abductive"),
+    )
+    _check_same_row(scores.row_values.values(), reason)
+    if reason.status == Status.INVALID:
+        return Canvas(ax, [], BAR_INCHES, title_of(reason)).ax
+    names = scores.feature_names
+    values, heading = _shap_values(explanation, reason, names)
+    member = np.array([name in reason.features for name in names])
+    chosen = np.lexsort((-np.abs(values), ~member))[: check_max_display(max_display)]
+    chosen = chosen[np.lexsort((-scores.values[chosen], -np.abs(values[chosen])))]
+    labels = [
+        f"{short_value(label_of(reason, names[own]), 30)} = {short_value(reason.row_values[names[own]])}"
+        for own in chosen
+    ]
+    title = f"Predicted {decision(reason._setting, reason.prediction)}"
+    title += "\n(time ran out: pale bars are upper bounds)" * bool(
+        (scores.upper > scores.values)[chosen].any()
+    )
+    title += f"\n({reason._caveat()})" * (reason.status == Status.PARTIAL)
+    canvas = Canvas(ax, labels, BAR_INCHES, title, headed=True)
+    canvas.stripe()
+    _draw_shap_values(canvas, values[chosen], heading)
+    _draw_scores(canvas, scores.values[chosen], scores.upper[chosen], scores.blocked[chosen])
+    canvas.text(0.93, -1, "In the reason", ha="center", weight="bold")
+    lines = np.flatnonzero(member[chosen])
+    canvas.ax.plot(np.full(len(lines), 0.93), lines, "o", color=INK, markersize=6, gid="members")
+    canvas.note_hidden(len(names) - len(chosen))
+    return canvas.ax
+
+
+def _check_same_row(values: Iterable[Any], reason: Reason) -> None:
+    pairs = zip_longest(values, reason.row_values.values())
+    if not all(pd.isna(b) if pd.isna(a) else not pd.isna(b) and a == b for a, b in pairs):
+        raise InputError("These answers are about different rows. Explain the same row three times.")
+
+
+def _shap_values(explanation: Any, reason: Reason, names: Sequence[Hashable]) -> tuple[np.ndarray, str]:
+    """Return the values in the order of the names, and their heading."""
+    given, wanted = list(getattr(explanation, "feature_names", None) or ()), list(map(str, names))
+    if sorted(given) != sorted(wanted):
+        raise InputError(
+            "Pass explainer(x, grouped=True), which has a SHAP value for each feature of the reason."
+        )
+    values, heading = np.asarray(explanation.values), "SHAP value"
+    if values.ndim > 1 and values.shape[:2] == (1, len(names)):
+        values = values[0]
+    outputs = [] if explanation.output_names is None else np.ravel(explanation.output_names).tolist()
+    head, cut_off = reason._setting.head, reason._setting.cut_off
+    if values.shape == (len(names), len(outputs)) and str(reason.prediction) in outputs:
+        values = values[:, outputs.index(str(reason.prediction))]
+        heading += f" for {short_value(reason.prediction)}"
+    elif len(head.scores) == 1 and isinstance(head.rule, Cut) and head.rule.above == 1 and cut_off is None:
+        heading += f" for {short_value(np.asarray(head.classes).tolist()[1])}"  # whatever the prediction
+    if values.shape != (len(names),):
+        raise InputError(
+            f"The SHAP values have the shape {values.shape}. Pick one row and one output, as in explanation[0, :, 1]."
+        )
+    order = [given.index(name) for name in wanted]
+    row = explanation.data if explanation.display_data is None else explanation.display_data
+    if row is not None:
+        _check_same_row(np.ravel(row)[order], reason)
+    return values[order], heading
+
+
+def _draw_shap_values(canvas: Canvas, values: np.ndarray, heading: str) -> None:
+    low, high = min(values.min(), 0), max(values.max(), 0)
+    scale = 0.32 / (high - low or 1)
+    zero = 0.1 - low * scale
+    colours = [RED if value > 0 else BLUE for value in values]
+    canvas.text(0.26, -1, heading, ha="center", weight="bold")
+    canvas.ax.barh(range(len(values)), values * scale, 0.62, left=zero, color=colours, label="SHAP")
+    canvas.ax.vlines(zero, -0.5, len(values) - 0.5, GREY, linewidth=0.6)
+    decimals = max(0, 2 - int(np.floor(np.log10(max(high, -low) or 1))))
+    for line, value in enumerate(values):
+        words = f"{value:+.{decimals}f}".replace("-", "\N{MINUS SIGN}") if value else "0"
+        side = -1 if value < 0 else 1
+        canvas.text(
+            zero + value * scale, line, words, dx=3 * side, ha="left" if side > 0 else "right", small=True
+        )
+
+
+def _draw_scores(canvas: Canvas, values: np.ndarray, upper: np.ndarray, blocked: np.ndarray) -> None:
+    zero, scale = 0.57, 0.2
+    canvas.text(zero, -1, "Responsibility", weight="bold")
+    canvas.ax.barh(range(len(values)), upper * scale, 0.62, left=zero, color=FAINT)
+    canvas.ax.barh(range(len(values)), values * scale, 0.62, left=zero, color=TEAL, label="responsibility")
+    canvas.ax.vlines(zero, -0.5, len(values) - 0.5, GREY, linewidth=0.6)
+    for line, (low, high) in enumerate(zip(values, upper, strict=True)):
+        words = score_range(low, high)
+        canvas.text(
+            zero + high * scale, line, words + ", by the rules" * bool(blocked[line]), dx=3, small=True
+        )

@@ -1,0 +1,92 @@
+"""A result for each of many rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Generic, Self, TypeVar, overload
+
+import pandas as pd
+
+from constrained_xai.explanations.running import Answers
+from constrained_xai.explanations.status import Status
+from constrained_xai.results.base import Result
+from constrained_xai.results.wording import PRINTED_ROWS
+from constrained_xai.theory.wording import counted, in_notebook
+
+R = TypeVar("R", bound=Result)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Batch(Sequence[R], Generic[R]):
+    """A result for each row, in order."""
+
+    _answers: Answers
+    _kind: type[R]
+
+    @overload
+    def __getitem__(self, position: int) -> R: ...
+
+    @overload
+    def __getitem__(self, position: slice) -> Self: ...
+
+    def __getitem__(self, position: int | slice) -> R | Self:
+        own = self._answers
+        if isinstance(position, slice):
+            parts = own.table.take(position), own.points[position], own.scores[position], own.found[position]
+            return type(self)(Answers(own.setting, *parts), self._kind)
+        found, position = own.found[position], position % len(self)
+        table = own.table if len(self) == 1 else own.table.take(slice(position, position + 1))
+        return self._kind(own.setting, table, own.points[position], own.scores[position], found)
+
+    def __len__(self) -> int:
+        return len(self._answers.found)
+
+    def __iter__(self) -> Iterator[R]:
+        return (self[position] for position in range(len(self)))
+
+    @property
+    def index(self) -> pd.Index:
+        """The index of the rows that were passed."""
+        return self._answers.table.index
+
+    @property
+    def statuses(self) -> list[Status]:
+        """The status of each row."""
+        return [found.status for found in self._answers.found]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a line for each row, under the rows' own index."""
+        records = [
+            {
+                "status": str(result.status),
+                "prediction": result.prediction,
+                **result._record(),
+                "message": result.message,
+            }
+            for result in self
+        ]
+        return pd.DataFrame(
+            records, index=self.index, columns=None if records else ["status", "prediction", "message"]
+        )
+
+    def __repr__(self) -> str:
+        parts = [
+            f"Row {label}: {result!r}" for label, result in zip(self.index, self[:PRINTED_ROWS], strict=False)
+        ]
+        return "\n\n".join([self._summary(), *parts, *["..."] * (len(self) > PRINTED_ROWS)])
+
+    def _repr_html_(self) -> str:
+        frame = self[:PRINTED_ROWS].to_frame()
+        frame = frame.loc[:, [name not in ("features", "maximal") for name in frame.columns]]
+        more = f"; the first {PRINTED_ROWS} are shown, and .to_frame() has all" * (len(self) > PRINTED_ROWS)
+        with pd.option_context("display.max_colwidth", None):
+            table = frame.to_html(justify="left", border=0, float_format="{:.4g}".format)
+        table = table.replace("<td>", '<td style="text-align:left">')
+        return in_notebook(f"<p>{escape(self._summary() + more)}</p>{table}")
+
+    def _summary(self) -> str:
+        statuses, rows = self.statuses, counted(len(self), "row")
+        counts = ", ".join(f"{statuses.count(status)} {status}" for status in Status if status in statuses)
+        return f"{self._kind._PLURAL} for {rows}{': ' * bool(counts)}{counts}"
