@@ -33,10 +33,6 @@ def numbers(X: pd.DataFrame | np.ndarray) -> np.ndarray:
         return np.where(pd.isna(values), np.nan, values).astype(np.float64)
 
 
-def dtypes(X: pd.DataFrame | np.ndarray) -> list[Any]:
-    return X.dtypes.tolist() if isinstance(X, pd.DataFrame) else [X.dtype] * X.shape[1]
-
-
 def look_like_codes(levels: Sequence[Any]) -> bool:
     """Are these levels numbers other than their own positions?"""
     return all(isinstance(level, Real) for level in levels) and list(levels) != list(range(len(levels)))

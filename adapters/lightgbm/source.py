@@ -17,7 +17,7 @@ from constrained_xai.model.building import arithmetic, build_model
 from constrained_xai.model.floats import cast_at_most, just_below
 from constrained_xai.model.form import Model
 from constrained_xai.model.sources import Source
-from constrained_xai.model.table import Layout
+from constrained_xai.model.table import Layout, dtypes_of
 from constrained_xai_adapters import frames
 from constrained_xai_adapters.cells import number_axes, read_as, with_codes
 from constrained_xai_adapters.files import reading, unfitted
@@ -78,6 +78,8 @@ class LightGBMSource(Source):
         self.overriding = None if frames.is_plain(estimator, "lightgbm") else copy.copy(estimator)
         if self.overriding is not None:
             self.overriding.n_jobs = 1
+        elif not self.large:
+            self.unchecked = self  # its booster is asked directly in any case
 
     def variant(self, layout: Layout) -> Hashable:
         return layout.container == "sparse", self._rounds_integers(layout), self._levels(layout.dtypes)
@@ -142,7 +144,7 @@ class LightGBMSource(Source):
             return X.tocsr().astype(np.float64, copy=False)
         if isinstance(X, np.ndarray) and X.dtype != object:
             return X
-        return frames.numbers(frames.coded(X, dict(self._levels(frames.dtypes(X)))))
+        return frames.numbers(frames.coded(X, dict(self._levels(dtypes_of(X)))))
 
 
 def _classes(document: Document, estimator: Any) -> np.ndarray | None:

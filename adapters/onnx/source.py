@@ -14,7 +14,7 @@ from constrained_xai.model.building import arithmetic, build_model
 from constrained_xai.model.form import Model
 from constrained_xai.model.probing import look_through
 from constrained_xai.model.sources import Source
-from constrained_xai.model.table import Layout, Table
+from constrained_xai.model.table import Layout, Table, dtypes_of
 from constrained_xai_adapters import frames
 from constrained_xai_adapters.cells import with_codes
 from constrained_xai_adapters.files import reading
@@ -146,7 +146,7 @@ class OnnxSource(Source):
         if not X.shape[0]:
             return [np.empty((0, self.model.n_scores + self.labelled), np.float32)] * 2
         if self.codes:
-            text = {column for column, dtype in enumerate(frames.dtypes(X)) if dtype.kind not in "biuf"}
+            text = {column for column, dtype in enumerate(dtypes_of(X)) if dtype.kind not in "biuf"}
             X = frames.coded(X, {column: levels for column, levels in self.codes.items() if column in text})
         return [output.reshape(X.shape[0], -1) for output in self.program(feed(X, self.inputs))]
 

@@ -118,12 +118,28 @@ class Ensemble(EstimatorSource):
 class Forest(Ensemble):
     """A single tree, a RandomForest or ExtraTrees: the mean of the leaves."""
 
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        if isinstance(model, BaseDecisionTree) and not self.levels:
+            self.unchecked = _UncheckedTree(model)
+
     def parts(self) -> Parts:
         heads = self._averaged_heads()
         trees = [
             read_tree(tree, _side_by_side(tree.tree_.value, heads), self.levels) for tree in self.members()
         ]
         return trees, arithmetic(np.zeros(heads[-1].scores.stop), divisor=len(trees)), heads
+
+
+class _UncheckedTree(EstimatorSource):
+    """A tree spends nearly all of a call on checking its input, which ends as this same float32 array."""
+
+    def read(self, layout: Layout) -> Model:
+        return Forest(self.model).read(layout)
+
+    def ask(self, method: str, X: Any) -> Any:
+        rows = X.astype(np.float32)
+        return getattr(self.model, method)(rows, check_input=not np.isfinite(rows).all())
 
 
 class Bagging(Ensemble):

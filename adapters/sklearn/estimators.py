@@ -29,14 +29,17 @@ class EstimatorSource(Source):
             self.columns, self.wants_frame = tuple(model.feature_names_in_), True
 
     def predict(self, X: Any, head: int = 0) -> np.ndarray:
-        predictions = ask(self.model, "predict", X)
+        predictions = self.ask("predict", X)
         return predictions if predictions.ndim == 1 else predictions[:, head]
 
     def outputs(self, X: Any, head: int = 0) -> np.ndarray:
         if not hasattr(self.model, "classes_"):
             return self.predict(X, head)[:, None]
-        probabilities = ask(self.model, "predict_proba", X)
+        probabilities = self.ask("predict_proba", X)
         return probabilities[head] if isinstance(probabilities, list) else probabilities
+
+    def ask(self, method: str, X: Any) -> Any:
+        return ask(self.model, method, X)
 
 
 def ask(model: Any, method: str, X: Any) -> Any:

@@ -67,21 +67,25 @@ class XGBoostSource(Source):
         if self.objective.startswith("multi:") and not classifies:
             estimator = None  # it would give the booster's numbers in place of labels
         self.classifier = classifies if estimator else self.objective.startswith(("binary:", "multi:"))
-        self.model = self._form(document, getattr(estimator, "missing", None))
+        self.missing = np.nan if getattr(estimator, "missing", None) is None else estimator.missing
+        self.model = self._form(document)
         self.booster = objectives.native(saved)
         self.estimator = estimator and _private(estimator, self.booster, self.objective)
         self.plain = frames.is_plain(estimator, "xgboost")
+        if self.plain:  # the estimator would only pass the rows on to its booster
+            self.unchecked = unchecked = copy.copy(self)
+            unchecked.estimator = None
 
-    def _form(self, document: Document, missing: float | None) -> Model:
+    def _form(self, document: Document) -> Model:
         first_round = np.diff(document.rounds)[:1].sum()
         heads, start = objectives.heads(document, self.classifier), objectives.intercept(document)
         trees = document.trees(self.n_rounds, start)
         model = build_model(
             trees, self.n_columns, arithmetic(start, float32=True), heads, trees_per_round=int(first_round)
         )
-        if missing is None or np.isnan(missing):
+        if np.isnan(self.missing):
             return model
-        marker = np.float32(missing)
+        marker = np.float32(self.missing)
         used = np.unique(model.splits.variable).tolist()
         return read_as(model, cast_below(marker), cast_at_most(marker), np.nan, used)
 
@@ -134,7 +138,11 @@ class XGBoostSource(Source):
         if self.estimator is None:
             kind = "margin" if margin else "value"
             answer = self.booster.inplace_predict(
-                rows, iteration_range=(0, self.n_rounds), predict_type=kind, validate_features=False
+                rows,
+                iteration_range=(0, self.n_rounds),
+                predict_type=kind,
+                missing=self.missing,
+                validate_features=False,
             )
         else:
             options = {"validate_features": False} if self.plain else {}

@@ -43,15 +43,23 @@ class Deployment:
         self.output = output
         self.regressor = False
         self._models: dict[Hashable, Model] = {}
+        self._last_variant: tuple[Layout | None, Hashable] = None, None
         self.model(self.layout)
 
     def names(self, layout: Layout) -> tuple[Hashable, ...]:
         """What results call the columns: a frame's own names, if nothing else gave any."""
         return layout.names if self.reader.labels is None else self.reader.names
 
+    def variant(self, layout: Layout) -> Hashable:
+        """Return a key that layouts share if they share a form."""
+        last = self._last_variant
+        if last[0] is not layout:
+            last = self._last_variant = layout, self.source.variant(layout)
+        return last[1]
+
     def model(self, layout: Layout) -> Model:
         """Return the form for rows of this layout, with the user's threshold in its head."""
-        variant = self.source.variant(layout)
+        variant = self.variant(layout)
         if variant not in self._models:
             model = self.source.read(layout)
             check_reading(self.source, model, probe_rows(model, layout))
@@ -87,10 +95,12 @@ class Deployment:
 
     def replay(self, table: Table) -> np.ndarray:
         """Return the decisions or values of the user's own model."""
+        unchecked = self.source.unchecked if table.layout.plain else None
+        source, rows = (self.source, table.native) if unchecked is None else (unchecked, table.numbers)
         with quietly():
             if self.threshold is None:
-                return np.asarray(self.source.predict(table.native, self.output or 0))
-            above = self.source.outputs(table.native, self.output or 0)[:, -1] >= self.threshold
+                return np.asarray(source.predict(rows, self.output or 0))
+            above = source.outputs(rows, self.output or 0)[:, -1] >= self.threshold
         return np.asarray(self.head(self.model(table.layout)).classes)[above.astype(int)]
 
     def _check_data(self, model: Model, sample: Table) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache, partial
 
@@ -20,13 +21,31 @@ from constrained_xai.model.table import Layout, Table
 PROBE_ROWS = 512  # every value of a probe lies beside a threshold, so each row tests each tree's whole path
 LARGEST_PROBE = 1e30  # frameworks add up their input to look for infinities, which overflows above this
 
+_QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
+
+
+class _WhileQuiet(type):
+    def __subclasscheck__(cls, other: type) -> bool:
+        return _QUIET.get()
+
+
+class _AnyWarningWhileQuiet(Warning, metaclass=_WhileQuiet):
+    """A category whose filter matches nothing outside ``quietly``."""
+
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Hide the warnings that a framework gives about rows that we made, such as an unseen level."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        yield
+    """Hide the warnings that a framework gives about rows that we made, such as an unseen level.
+
+    ``catch_warnings`` would hide those of other threads too, and for good if two threads overlap in it.
+    """
+    warnings.simplefilter("ignore", _AnyWarningWhileQuiet)
+    token = _QUIET.set(True)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _QUIET.reset(token)
 
 
 def probe_rows(model: Model, layout: Layout, n_rows: int = PROBE_ROWS, seed: int = 0) -> Table:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from constrained_xai.jit import kernel
 from constrained_xai.model.axes import Axis, LevelAxis, NumberAxis
 from constrained_xai.model.heads import Head
+from constrained_xai.model.locating import first_refused, locate_numbers
 from constrained_xai.model.sets import CellSets, pull_back
 from constrained_xai.model.table import Table
 from constrained_xai.model.trees import Arithmetic, Trees, score_rows
@@ -45,10 +45,10 @@ class Model:
         weights = None if self.cover is None else np.fmax(self.cover[inner], 1e-9)
         return np.bincount(self.trees.split[inner], weights, self.splits.size)
 
-    def locate(self, table: Table) -> np.ndarray:
+    def locate(self, table: Table, order: Literal["C", "F"] = "C") -> np.ndarray:
         """Return the cell of each value, as int32 (rows, columns)."""
-        cells = np.empty((len(table), len(self.axes)), np.int32)
-        _locate_numbers(table.numbers, *self._cuts, cells)
+        cells = np.empty((len(table), len(self.axes)), np.int32, order)
+        locate_numbers(table.numbers, *self._cuts, cells)
         for column in self._level_columns.union(table.layout.text_columns):
             axis = self.axes[column]
             values = table.values(column) if isinstance(axis, LevelAxis) else table.as_numbers(column)
@@ -57,14 +57,11 @@ class Model:
 
     def refusals(self, table: Table, cells: np.ndarray) -> dict[int, str]:
         """Say, for each row on which the framework would raise an error, which value it refuses."""
-        refused, offsets = self._refused
-        messages: dict[int, str] = {}
-        for row, column in zip(*np.nonzero(refused[cells + offsets]), strict=True):
+        messages = {}
+        for row, column in first_refused(cells, *self._refused).items():
             value = table.values(column)[row : row + 1].tolist()[0]
             what = "a missing value" if cells[row, column] == self.axes[column].missing else repr(value)
-            messages.setdefault(
-                int(row), f"the model does not accept {what} in {table.layout.names[column]!r}"
-            )
+            messages[row] = f"the model does not accept {what} in {table.layout.names[column]!r}"
         return messages
 
     def scores(self, cells: np.ndarray, splits: CellSets | None = None) -> np.ndarray:
@@ -72,7 +69,7 @@ class Model:
 
         Cells of other variables than the axes come with the splits restated over those.
         """
-        scores = np.tile(self.arithmetic.start, (len(cells), 1))
+        scores = self.arithmetic.start[None].repeat(len(cells), axis=0)
         cells = np.ascontiguousarray(cells, np.int32)
         score_rows(self.trees, self.splits if splits is None else splits, self.arithmetic, cells, scores)
         return scores.astype(self.dtype, copy=False)
@@ -114,21 +111,8 @@ class Model:
         return np.concatenate(cuts), np.r_[0, np.cumsum([len(own) for own in cuts])]
 
     @cached_property
-    def _refused(self) -> tuple[np.ndarray, np.ndarray]:
-        sizes = np.array([axis.size for axis in self.axes], np.int32)
-        return np.concatenate([axis.refused for axis in self.axes]), np.cumsum(sizes, dtype=np.int32) - sizes
-
-
-@kernel
-def _locate_numbers(numbers: np.ndarray, cuts: np.ndarray, offsets: np.ndarray, cells: np.ndarray) -> None:
-    for row in range(numbers.shape[0]):
-        for column in range(numbers.shape[1]):
-            value, low, count = numbers[row, column], offsets[column], offsets[column + 1] - offsets[column]
-            if np.isnan(value):
-                cells[row, column] = count + 1
-                continue
-            while count > 1:  # a bisection without branches to mispredict
-                half = count >> 1
-                low += half * (cuts[low + half - 1] < value)
-                count -= half
-            cells[row, column] = low - offsets[column] + (count == 1 and cuts[low] < value)
+    def _refused(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The columns that refuse anything, where the cells of each column start, and a Boolean a cell."""
+        refused = np.concatenate([axis.refused for axis in self.axes])
+        offsets = np.cumsum([0, *(axis.size for axis in self.axes[:-1])])
+        return np.flatnonzero(np.logical_or.reduceat(refused, offsets)), offsets, refused

@@ -56,7 +56,7 @@ class Head:
         """Return each row's position in ``classes``, from all the scores of the model."""
         own = np.ascontiguousarray(scores[:, self.scores.start : self.scores.stop], np.float64)
         if isinstance(self.rule, Cut):
-            return np.where(own[:, self.rule.score] >= self.rule.at, self.rule.above, 1 - self.rule.above)
+            return ((own[:, self.rule.score] >= self.rule.at) == bool(self.rule.above)).astype(np.int64)
         if self.rule is not None and self.rule.softmax:
             return _softmax_winners(own, scores.dtype == np.float32, np.empty(len(own), np.int64))
         return own.argmax(axis=1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ import pandas as pd
 
 from constrained_xai.errors import InputError, suggestion
 from constrained_xai.model.sources import Source, comes_from
-from constrained_xai.model.table import Container, Layout, Table
+from constrained_xai.model.table import Container, Layout, Table, dtypes_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,23 +90,33 @@ class Reader:
     def _layout(self, container: Container, dtypes: Any, labels: Sequence[Hashable] | None = None) -> Layout:
         layout = Layout(container, tuple(labels or self.names), tuple(dtypes), self.source.absent)
         # The last one has its properties worked out. Equal category dtypes can differ in their order.
-        last = self._last_layouts.get(container)
-        if last is not None and last == layout and not last.text_columns:
+        last: Any = self._last.get(container)
+        if last == layout and all(last.dtypes[n] is layout.dtypes[n] for n in last.category_columns):
             return last
-        self._last_layouts[container] = layout
+        self._last[container] = layout
         return layout
 
+    def _listing(self, labels: pd.Index) -> tuple[Hashable, ...]:
+        """Return the labels of columns. The slices of one frame share theirs, which are slow to list."""
+        last = self._last.get("labels")
+        if last is None or not labels.is_(last[0]):
+            last = self._last["labels"] = labels, tuple(labels.tolist())
+        return last[1]
+
     @cached_property
-    def _last_layouts(self) -> dict[Container, Layout]:
+    def _last(self) -> dict[str, Any]:
         return {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)}
+
     def _frame(self, frame: pd.DataFrame, container: Container) -> Table:
-        given = tuple(frame.columns.tolist())
+        given = self._listing(frame.columns)
         if given != self.labels:
             if frame.shape == (0, 0):
                 return self.default_layout.build(np.empty((0, len(self.names))))
             frame = frame.iloc[:, self.order(given)].set_axis(list(self.labels or given), axis=1)
-        return Table(frame, self._layout(container, frame.dtypes.tolist(), self.labels or given))
+        return Table(frame, self._layout(container, dtypes_of(frame), self.labels or given))
 
     def _array(self, array: np.ndarray) -> Table:
         self._check_width(array.shape[1])
@@ -118,7 +128,7 @@ class Reader:
         return self._frame(pd.DataFrame(array, columns=list(self.labels or self.names), copy=False), "pandas")
 
     def _named_row(self, row: pd.Series | Mapping[Hashable, Any]) -> Table:
-        given = tuple(row.index.tolist()) if isinstance(row, pd.Series) else tuple(row)
+        given = self._listing(row.index) if isinstance(row, pd.Series) else tuple(row)
         values = row.to_numpy() if isinstance(row, pd.Series) else np.fromiter(row.values(), object, len(row))
         if given != self.labels:
             values = values[self.order(given)]
@@ -133,14 +143,12 @@ class Reader:
             layout = replace(
                 layout, dtypes=tuple(values.dtype if own.kind == "f" else own for own in self.dtypes)
             )
-        table = self._loose(values[None], layout)
-        if isinstance(table.data, pd.DataFrame) and (name := getattr(row, "name", None)) is not None:
-            table.data.index = [name]
-        return table
+        name = getattr(row, "name", None)
+        return self._loose(values[None], layout, None if name is None else np.fromiter([name], object))
 
-    def _loose(self, values: np.ndarray, layout: Layout) -> Table:
+    def _loose(self, values: np.ndarray, layout: Layout, index: np.ndarray | None = None) -> Table:
         """Give values the layout's dtypes where they fit."""
-        table = layout.adopt(values)
+        table = layout.adopt(values, index)
         if table.layout is layout or not self.source.casts:
             return table
         single = [n for n, own in self.source.dtypes.items() if own == layout.dtypes[n] == np.float32]
@@ -155,6 +163,12 @@ class Reader:
     @cached_property
     def _float_dtypes(self) -> frozenset[Any]:
         return frozenset(dtype for dtype in self.dtypes if dtype.kind == "f")
+
+    def positions(self, X: Any) -> list[int] | None:
+        """Return where each of the model's columns stands in ``X``, or None if they stand in its order."""
+        labels = X.keys() if is_named_row(X) else getattr(X, "columns", ())
+        given = self._listing(labels) if isinstance(labels, pd.Index) else tuple(labels)
+        return None if given in ((), self.labels) else self.order(given)
 
     def order(self, given: tuple[Hashable, ...]) -> list[int]:
         """Return the position of each of the model's columns among the given ones."""

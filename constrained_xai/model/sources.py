@@ -34,14 +34,12 @@ class Source(ABC):
     columns: tuple[Hashable, ...] | None = None  # the names that the model knows
     respells: bool = False  # whether the framework turns odd characters in names into underscores
     wants_frame: bool = False  # whether it fails or warns on an array
-    dtypes: Mapping[int, Any] = MappingProxyType(
-        {}
-    )  # of the columns that are not float64, for rows without any
+    dtypes: Mapping[int, Any] = MappingProxyType({})  # those that are not float64, for rows without any
     casts: bool = False  # whether rows must be cast to those dtypes before the model runs
     absent: float = 0.0  # what the entries that a sparse matrix leaves out mean: 0, or NaN
-    kinds: Mapping[int, Any] = MappingProxyType(
-        {}
-    )  # the feature types that the model itself states, by column
+    kinds: Mapping[int, Any] = MappingProxyType({})  # the feature types that the model itself states
+    # For replays: the same model without its checks of the input, if it can take dense numbers as float64.
+    unchecked: Source | None = None
 
     @abstractmethod
     def read(self, layout: Layout) -> Model:

@@ -15,8 +15,11 @@ import pandas as pd
 from constrained_xai.errors import InputError
 
 Container = Literal["pandas", "polars", "array", "sparse"]
+_FRAMES = ("pandas", "polars")
 
 FEW_VALUES = 2048  # up to here, making them all objects is quicker than asking pandas for each column
+PART_VALUES = 1 << 17  # a megabyte of floats
+WHOLE_FLOATS = 2.0**53  # from here on, float64 skips whole numbers
 
 
 @dataclass(frozen=True)
@@ -36,19 +39,38 @@ class Layout:
         return tuple(column for column, dtype in enumerate(self.dtypes) if dtype.kind not in "biuf")
 
     @cached_property
+    def category_columns(self) -> tuple[int, ...]:
+        """Those of them whose dtype is category."""
+        return tuple(n for n in self.text_columns if isinstance(self.dtypes[n], pd.CategoricalDtype))
+
+    @cached_property
     def number_columns(self) -> np.ndarray:
-        """The other columns."""
+        """The columns of numbers."""
         return np.setdiff1d(np.arange(len(self.dtypes)), self.text_columns).astype(int)
 
-    def build(self, numbers: np.ndarray, text: Mapping[int, Any] | None = None) -> Table:
-        """Make rows from a float matrix, with the columns in ``text`` taken from there.
+    @cached_property
+    def type_codes(self) -> np.ndarray:
+        """The number of the letter by which NumPy knows each dtype, be it nullable or not."""
+        return np.array([ord(getattr(getattr(own, "numpy_dtype", own), "char", "O")) for own in self.dtypes])
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether the rows are dense, and all their dtypes are NumPy's numbers of up to 64 bits."""
+        return self.container != "sparse" and all(
+            isinstance(own, np.dtype) and own.kind in "biuf" and own.itemsize <= 8 for own in self._by_dtype
+        )
+
+    def build(self, numbers: np.ndarray, text: Mapping[int, Any] | None = None, index: Any = None) -> Table:
+        """Make rows that keep a float64 matrix, with the columns in ``text`` taken from there.
 
         A column keeps its dtype where its values fit. Otherwise it becomes float64 or object, and a
         category column gains the levels that it lacks.
         """
-        return Table(self._data(numbers, text or {})[0], self)
+        if self.plain and not text:
+            return _Matrix(numbers, self, index)
+        return Table(_labelled(self._data(numbers, text or {})[0], index), self)
 
-    def adopt(self, values: np.ndarray) -> Table:
+    def adopt(self, values: np.ndarray, index: Any = None) -> Table:
         """Make rows of values that bring no dtypes. The table's layout has the dtypes that came of it."""
         numbers, own = np.full(values.shape, np.nan), self.number_columns
         try:
@@ -56,35 +78,39 @@ class Layout:
             apart: Sequence[int] = self.text_columns
         except (TypeError, ValueError):
             apart = range(len(self.dtypes))
+        narrow = (pair for pair in self._by_dtype.items() if pair[0] != np.float64)
+        if self.plain and not apart and all(_cast(numbers.T[own], dtype)[1].all() for dtype, own in narrow):
+            return _Matrix(numbers, self, index)
         data, dtypes = self._data(numbers, {column: values[:, column] for column in apart})
-        return Table(data, self if dtypes == self.dtypes else replace(self, dtypes=dtypes))
+        return Table(_labelled(data, index), self if dtypes == self.dtypes else replace(self, dtypes=dtypes))
 
     def _data(self, numbers: np.ndarray, text: Mapping[int, Any]) -> tuple[Any, tuple[Any, ...]]:
         """Return the rows in their container, and their dtypes."""
         floats = not text and len(self._by_dtype) == 1 and self.dtypes[0] in (np.float32, np.float64)
-        if self.container not in ("sparse", "array") and not floats:
+        if self.container in _FRAMES and not floats:
             columns = self._fitted(numbers, text)
             frame = pd.DataFrame(dict(enumerate(map(_unguessed, columns))), copy=False)
             frame.columns = self._labels
             return frame, tuple(values.dtype for values in columns)
         if text and self.container == "array":
             numbers = np.stack([np.asarray(text.get(n, own)) for n, own in enumerate(numbers.T)], axis=1)
-        matrix = _fit(numbers, self.dtypes[0])
+        matrix = (
+            numbers.copy("K") if floats and self.dtypes[0] == np.float64 else _fit(numbers, self.dtypes[0])
+        )
         dtypes = (matrix.dtype,) * len(self.dtypes)
         if self.container == "sparse":
             return self._sparse(matrix), dtypes
-        return matrix if self.container == "array" else pd.DataFrame(matrix, columns=self._labels), dtypes
+        if self.container == "array":
+            return matrix, dtypes
+        return pd.DataFrame(matrix, columns=self._labels, copy=False), dtypes
 
     def _fitted(self, numbers: np.ndarray, text: Mapping[int, Any]) -> list[Any]:
         """Return the columns. Those of one NumPy dtype are cast together, and alone only if they do not fit."""
         fitted: dict[int, np.ndarray] = {}
         for dtype, columns in self._by_dtype.items():
             if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-                block = numbers.T[columns]
-                with np.errstate(invalid="ignore", over="ignore"):
-                    cast = block.astype(dtype, order="C")
-                fits = ((cast == block) | (np.isnan(cast) & np.isnan(block))).all(axis=1)
-                fitted.update(compress(zip(columns, cast, strict=True), fits))
+                cast, fits = _cast(numbers.T[columns], dtype)
+                fitted.update(compress(zip(columns.tolist(), cast, strict=True), fits))
         return [
             fitted[column]
             if column in fitted and column not in text
@@ -93,11 +119,15 @@ class Layout:
         ]
 
     @cached_property
-    def _by_dtype(self) -> dict[Any, list[int]]:
+    def _by_dtype(self) -> dict[Any, np.ndarray]:
         columns: dict[Any, list[int]] = {}
         for column, dtype in enumerate(self.dtypes):
             columns.setdefault(dtype, []).append(column)
-        return columns
+        return {dtype: np.array(own) for dtype, own in columns.items()}
+
+    @cached_property
+    def _wide_integers(self) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.type_codes, list(b"lLqQ")))
 
     @cached_property
     def _labels(self) -> pd.Index:
@@ -110,12 +140,16 @@ class Layout:
         return csr_matrix((matrix[stored], stored), shape=matrix.shape)
 
 
-@dataclass(frozen=True, eq=False)
 class Table:
     """A pandas frame (for polars too), a 2-D array or a CSR matrix, converted only when asked."""
 
-    data: Any
-    layout: Layout
+    _part_values = 8 * PART_VALUES  # pandas takes a step for each column of each part
+
+    def __init__(self, data: Any, layout: Layout) -> None:
+        self.data, self.layout = data, layout
+
+    def __reduce__(self) -> tuple:
+        return Table, (self.data, self.layout)
 
     def __len__(self) -> int:
         return self.data.shape[0]
@@ -148,7 +182,7 @@ class Table:
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        """The values as a C-ordered float64 matrix, with NaN in the layout's text columns."""
+        """The values as a contiguous float64 matrix in either order, not to be written. Text columns hold NaN."""
         text = self.layout.text_columns
         if self.layout.container == "sparse":
             entries = self.data.tocoo()
@@ -161,13 +195,11 @@ class Table:
             elif len(own):
                 numbers[:, own] = self.data.iloc[:, own].to_numpy(np.float64, na_value=np.nan)
         elif isinstance(self.data, pd.DataFrame):
-            plain = all(isinstance(dtype, np.dtype) for dtype in self.layout._by_dtype)
-            numbers = (
-                self.data.to_numpy(np.float64) if plain else self.data.to_numpy(np.float64, na_value=np.nan)
-            )
+            options = {} if self.layout.plain else {"na_value": np.nan}
+            numbers = self.data.to_numpy(np.float64, **options)
         else:
             numbers = self.data
-        return np.require(numbers, np.float64, ["C", "W"])
+        return _contiguous(numbers)
 
     @cached_property
     def text(self) -> dict[int, np.ndarray]:
@@ -205,32 +237,141 @@ class Table:
 
     def snapshot(self) -> Table:
         """Return a copy that later changes to the user's rows do not reach."""
-        data, dtypes = self.data, list(self.layout._by_dtype)
-        if not isinstance(data, pd.DataFrame) or dtypes not in ([np.float64], [np.float32]):
-            return Table(data.copy(), self.layout)
-        # As one block: pandas takes a step for each block in everything, and frames often have one a column.
-        return Table(
-            pd.DataFrame(data.to_numpy(copy=True), data.index, data.columns, copy=False), self.layout
-        )
+        layout, small = self.layout, len(self) * len(self.layout.names) <= PART_VALUES
+        if not (layout.plain and (small or list(layout._by_dtype) == [np.float64])) or self._long_columns():
+            return Table(self.data.copy(), layout)
+        matrix = self.numbers.copy("C" if small else "K")
+        if isinstance(self.data, pd.DataFrame):
+            return _Matrix(matrix, layout, self.data.index, self.data.columns)
+        return _Matrix(matrix, layout)
 
     def take(self, rows: slice | Sequence[int] | np.ndarray) -> Table:
         """Return some rows, by position."""
         if not isinstance(self.data, pd.DataFrame):
             return Table(self.data[rows], self.layout)
         frame = self.data.iloc[rows]
-        if isinstance(frame.index, pd.MultiIndex):  # its levels would keep the other rows' labels
-            frame = frame.set_axis(frame.index.remove_unused_levels())
+        if isinstance(frame.index, pd.MultiIndex):
+            frame = frame.set_axis(_trimmed(frame.index))
         return Table(frame, self.layout)
 
-    def chunks(self, values: int = 1 << 20) -> Iterator[tuple[slice, Table]]:
-        """Split into parts of about so many values, to keep working memory flat."""
-        step = max(1, values // len(self.layout.names))
+    def with_values(self, numbers: np.ndarray, text: Mapping[int, np.ndarray]) -> Table:
+        """Return these rows with other values, given as for ``Layout.build``."""
+        table = self.layout.build(numbers, text, self._index)
+        dates = [column for column in self.layout.text_columns if self.layout.dtypes[column].kind in "mM"]
+        if self.layout.container in _FRAMES and (rounded := [*self._long_columns(), *dates]):
+            table = Table(table.data, self.layout)
+            for column in rounded:
+                self._restore(table.data, column, numbers)
+        if len(text) > len(self.text):  # a column of numbers, perhaps all missing, now holds a level
+            return Table(table.data, replace(self.layout, dtypes=dtypes_of(table.data)))
+        return table
+
+    def _restore(self, frame: pd.DataFrame, column: int, numbers: np.ndarray) -> None:
+        """Put back the unchanged values that a float cannot carry: dates, and long integers such as identifiers."""
+        old, new = self.data.iloc[:, column], frame.iloc[:, column]
+        if column in self.text:
+            if _unguessed(self.text[column]).equals(_unguessed(new.to_numpy(object))):
+                frame.isetitem(column, old.array)
+        elif old.dtype == new.dtype:
+            frame.isetitem(column, old.where(numbers[:, column] == self.numbers[:, column], new.array).array)
+
+    @property
+    def _index(self) -> Any:
+        """The labels of the rows, if they have any."""
+        return getattr(self.data, "index", None)
+
+    def _long_columns(self) -> list[int]:
+        """Return the columns with integers that ``numbers`` may have rounded."""
+        columns = self.layout._wide_integers
+        if not len(columns):
+            return []
+        return columns[(np.abs(self.numbers[:, columns]) >= WHOLE_FLOATS).any(axis=0)].tolist()
+
+    def chunks(self) -> Iterator[tuple[slice, Table]]:
+        """Split into parts, to keep working memory flat."""
+        step = max(1, self._part_values // len(self.layout.names))
         if len(self) <= step:
             yield slice(0, len(self)), self
             return
         for first in range(0, len(self), step):
             rows = slice(first, min(first + step, len(self)))
             yield rows, self.take(rows)
+
+
+class _Matrix(Table):
+    """Rows of a plain layout, held as numbers. A frame costs more than a search, so it is made on demand."""
+
+    _part_values = PART_VALUES
+
+    def __init__(self, matrix: np.ndarray, layout: Layout, index: Any = None, columns: Any = None) -> None:
+        self.numbers = _contiguous(matrix)
+        self.layout, self._columns = layout, columns
+        self._labels = index if layout.container in _FRAMES else None
+
+    def __reduce__(self) -> tuple:
+        return _Matrix, (self.numbers, self.layout, self._labels, self._columns)
+
+    @cached_property
+    def data(self) -> Any:  # type: ignore[override]
+        data = _labelled(self.layout._data(self.numbers, {})[0], self._labels)
+        if self._columns is not None:
+            data.columns = self._columns
+        return data
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def index(self) -> pd.Index:
+        return pd.RangeIndex(len(self)) if self._labels is None else _as_index(self._labels)
+
+    @property
+    def _index(self) -> Any:
+        return self._labels
+
+    def snapshot(self) -> Table:
+        return self
+
+    def take(self, rows: slice | Sequence[int] | np.ndarray) -> Table:
+        rows = rows if isinstance(rows, slice) else np.asarray(rows, int)
+        labels = _trimmed((self.index if self._labels is None else self._labels)[rows])
+        return _Matrix(self.numbers[rows], self.layout, labels, self._columns)
+
+    def _long_columns(self) -> list[int]:
+        return []
+
+
+def dtypes_of(data: pd.DataFrame | np.ndarray) -> tuple[Any, ...]:
+    """Return the dtype of each column."""
+    return tuple(data.dtypes.tolist()) if isinstance(data, pd.DataFrame) else (data.dtype,) * data.shape[1]
+
+
+def _contiguous(numbers: np.ndarray) -> np.ndarray:
+    numbers = np.asarray(numbers, np.float64)
+    return numbers if numbers.flags.forc else numbers.copy("K")
+
+
+def _as_index(labels: pd.Index | np.ndarray) -> pd.Index:
+    return labels if isinstance(labels, pd.Index) else pd.Index(labels.tolist(), tupleize_cols=False)
+
+
+def _labelled(data: Any, labels: pd.Index | np.ndarray | None) -> Any:
+    """Label the rows of a frame of our own."""
+    if labels is not None and isinstance(data, pd.DataFrame):
+        data.index = _as_index(labels)
+    return data
+
+
+def _trimmed(labels: Any) -> Any:
+    """The levels of a MultiIndex would keep the other rows' labels."""
+    return labels.remove_unused_levels() if isinstance(labels, pd.MultiIndex) else labels
+
+
+def _cast(columns: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """Cast each line of a matrix, and say for each whether the dtype holds it exactly."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        cast = columns.astype(dtype, order="C")
+    return cast, ((cast == columns) | (np.isnan(cast) & np.isnan(columns))).all(axis=1)
 
 
 def _unguessed(values: Any) -> Any:

@@ -40,7 +40,7 @@ class Assumptions:
         """Return the space for rows of this layout."""
         deployment = self._deployment
         names = deployment.names(layout)
-        key = deployment.source.variant(layout), names
+        key = deployment.variant(layout), names
         if key not in self._spaces:
             model = deployment.model(layout)
             theory = theory_in_force(

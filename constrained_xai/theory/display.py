@@ -5,7 +5,7 @@ from __future__ import annotations
 from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from constrained_xai.theory.wording import counted
+from constrained_xai.theory.wording import counted, in_notebook
 
 if TYPE_CHECKING:
     from constrained_xai.theory.theory import Theory
@@ -72,7 +72,7 @@ def html(theory: Theory) -> str:
         rows += [row(heading, tag="th")] * bool(heading)
         rows += [row(line.feature, line.assumption, line.origin) for line in shown]
         rows += [row(more)] * bool(more)
-    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
+    return in_notebook(f"<table>{''.join(rows)}</table>")
 
 
 def _labelled(part: Any) -> str:

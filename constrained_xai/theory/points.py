@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,11 +84,9 @@ class Points:
         """Return a row for each point that keeps the values of ``like`` wherever it can."""
         if len(points) != len(like):
             raise ValueError(f"There are {len(points)} points for {len(like)} rows.")
-        numbers, layout = self._numbers(like, self._numeric).copy(), like.layout
+        numbers = self._numbers(like, self._numeric)
         _, changes = self._own_cells(like, numbers)
-        grids = np.array(
-            [_GRIDS.get(getattr(own, "numpy_dtype", own).type, FLOAT64) for own in layout.dtypes], np.int8
-        )
+        grids = _GRIDS[like.layout.type_codes]
         _move(self._plan, np.ascontiguousarray(points, np.int32), grids, self._counts, changes, numbers)
         text = dict(like.text)
         for column in self._worded.union(text):
@@ -101,21 +98,12 @@ class Points:
             else:
                 old, new = like.as_numbers(column), numbers[:, column]
                 text[column] = np.where((old == new) | (np.isnan(old) & np.isnan(new)), text[column], new)
-        data = layout.build(numbers, text).data
-        if isinstance(data, pd.DataFrame):
-            data.index = like.index
-            _restore(data, like, numbers)
-        if len(text) > len(like.text):  # a column of numbers, perhaps all missing, now holds a level
-            dtypes = data.dtypes if isinstance(data, pd.DataFrame) else [data.dtype] * data.shape[1]
-            layout = replace(layout, dtypes=tuple(dtypes))
-        return Table(data, layout)
+        return like.with_values(numbers, text)
 
     def _numbers(self, table: Table, needed: frozenset[int]) -> np.ndarray:
-        """Return the table's numbers, with those that are needed from columns of objects."""
-        if not (columns := needed.intersection(table.layout.text_columns)):
-            return table.numbers
+        """Return a copy of the table's numbers, with those that are needed from columns of objects."""
         numbers = table.numbers.copy()
-        for column in columns:
+        for column in needed.intersection(table.layout.text_columns):
             numbers[:, column] = table.as_numbers(column)
         return numbers
 
@@ -143,22 +131,8 @@ class Points:
         return f"the one-hot group {member.own.name!r} has {listed(nonzero, most=4) or 'no column set'}"
 
 
-_GRIDS = {np.float32: FLOAT32} | {np.dtype(code).type: WHOLE for code in np.typecodes["AllInteger"]}
-
-
-def _restore(data: pd.DataFrame, like: Table, numbers: np.ndarray) -> None:
-    """Put back the unchanged values that a float cannot carry: dates, and long integers such as identifiers."""
-    long = (np.abs(like.numbers) >= 2.0**53).any(axis=0)
-    dates = [column for column in like.layout.text_columns if like.layout.dtypes[column].kind in "mM"]
-    for column in (*np.flatnonzero(long).tolist(), *dates):
-        old, new = like.data.iloc[:, column], data.iloc[:, column]
-        if column in dates:
-            if pd.Series(like.text[column], dtype=object).equals(
-                pd.Series(new.to_numpy(object), dtype=object)
-            ):
-                data.isetitem(column, old.array)
-        elif old.dtype == new.dtype:
-            data.isetitem(column, old.where(numbers[:, column] == like.numbers[:, column], new.array).array)
+_GRIDS = np.full(128, FLOAT64, np.int8)  # by NumPy's type code
+_GRIDS[ord("f")], _GRIDS[list(np.typecodes["AllInteger"].encode())] = FLOAT32, WHOLE
 
 
 def _plan(members: Members) -> Plan:

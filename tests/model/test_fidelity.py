@@ -1,5 +1,7 @@
 """A reading that is wrong in any small way stops with an error."""
 
+import threading
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from constrained_xai.errors import MisreadError
 from constrained_xai.model.deployment import Deployment
+from constrained_xai.model.fidelity import quietly
 from constrained_xai.model.heads import Cut
 from constrained_xai_adapters.sklearn.ensembles import Forest
 
@@ -63,3 +66,14 @@ def test_misread_tree(spoil):
 def test_misread_head(spoil):
     with pytest.raises(MisreadError):
         Deployment(Misreading(spoil_head=spoil))
+
+
+def test_only_the_thread_that_asks_is_kept_quiet():
+    with pytest.warns(UserWarning) as heard:
+        with quietly():
+            warnings.warn("ours", stacklevel=1)
+            other = threading.Thread(target=warnings.warn, args=["another thread's"])
+            other.start()
+            other.join()
+        warnings.warn("afterwards", stacklevel=1)
+    assert [str(own.message) for own in heard] == ["another thread's", "afterwards"]

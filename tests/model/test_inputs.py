@@ -1,5 +1,7 @@
 """Rows in every container and dtype give the model's own predictions, or an error that names the cause."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -176,3 +178,53 @@ def test_a_dmatrix_is_read_with_its_zeros_and_gaps(named):
     np.testing.assert_array_equal(predict(Deployment(booster, matrix), matrix), booster.predict(matrix))
     with pytest.raises(InputError, match="QuantileDMatrix holds bins"):
         Deployment(booster, xgboost.QuantileDMatrix(rows))
+
+
+MIXED = FRAME.astype({"income": "float32", "owner": bool}).rename_axis(columns="field")
+KEPT = {
+    "mixed": MIXED,
+    "floats": FRAME.astype(float).set_axis([f"row {row}" for row in range(60)]),
+    "two levels": FRAME.set_axis(pd.MultiIndex.from_product([range(30), ["a", "b"]])),
+    "long integers": FRAME.assign(income=FRAME.income + 2**60),
+}
+
+
+@pytest.mark.parametrize("name", KEPT)
+def test_a_snapshot_is_the_frame_as_it_was(deployment, name):
+    frame = KEPT[name].copy()
+    table = deployment.reader.read(frame)[0].snapshot()
+    frame.iloc[:, 1] *= 2
+    rows = KEPT[name].iloc[[7, 3]]
+    for own in (table, pickle.loads(pickle.dumps(table))):
+        pd.testing.assert_frame_equal(own.native, KEPT[name], check_exact=True)
+        part = own.take([7, 3])
+        pd.testing.assert_frame_equal(part.native, rows, check_exact=True)
+        changed = part.with_values(part.numbers + np.array([1, 0, 0]), {}).native
+        pd.testing.assert_frame_equal(
+            changed, rows.assign(age=rows.age + 1), check_exact=True, check_names=False
+        )
+
+
+def test_a_frame_that_changes_between_calls_is_read_again(deployment):
+    frame = FRAME.copy()
+    predict(deployment, frame)
+    frame.columns = ["income", "age", "owner"]
+    np.testing.assert_array_equal(predict(deployment, frame), MODEL.predict(frame[FRAME.columns]))
+
+
+@pytest.mark.parametrize("given", "CF")
+@pytest.mark.parametrize("wanted", "CF")
+def test_cells_and_refusals_in_either_order(deployment, given, wanted):
+    model = deployment.model(deployment.layout)
+    rows = np.random.default_rng(2).integers(-2, 104, (700, 3)) / 2
+    rows[::7, 0], rows[[5, 600], 2], rows[600, 1] = np.nan, np.inf, -np.inf
+    table = deployment.reader.read(np.array(rows, order=given))[0]
+    cells = model.locate(table, wanted)
+    assert cells.flags[wanted]
+    np.testing.assert_array_equal(
+        cells.T, [axis.locate(own) for axis, own in zip(model.axes, rows.T, strict=True)]
+    )
+    assert model.refusals(table, cells) == {
+        5: "the model does not accept inf in 'owner'",
+        600: "the model does not accept -inf in 'income'",
+    }

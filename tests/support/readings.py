@@ -34,6 +34,7 @@ def check_predictions(model, X, predict, scores=None, **options):
             expected = np.asarray(predict(rows)).reshape(len(table), -1)
             raw = None if scores is None else np.asarray(scores(rows)).reshape(len(table), -1)
         np.testing.assert_array_equal(deployment.predict(table).reshape(len(table), -1), expected)
+        np.testing.assert_array_equal(deployment.replay(table), expected[:, 0])
         for head in range(len(form.heads)):
             with quietly():
                 np.testing.assert_array_equal(deployment.source.predict(rows, head), expected[:, head])
