@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from constrained_xai.counterfactuals.answers import Answer
-from constrained_xai.counterfactuals.scope import Minimal, Scope, described, refined, within
+from constrained_xai.counterfactuals.asp import program
+from constrained_xai.counterfactuals.scope import Minimal, Scope, described, refined
 from constrained_xai.enumerations.contrasts import Contrasts
 from constrained_xai.errors import IncompleteWarning, InputError
 from constrained_xai.explanations.actions import as_names
 from constrained_xai.explanations.contrastive import Change
 from constrained_xai.explanations.literals import Literals
 from constrained_xai.explanations.running import answer
-from constrained_xai.explanations.setting import Row, Session, Setting
+from constrained_xai.explanations.setting import Session
 from constrained_xai.explanations.status import Status
 from constrained_xai.explanations.subject import Subject
 from constrained_xai.results.contrast import Contrast
 from constrained_xai.results.wording import decision
-from constrained_xai.search.clock import Clock
+from constrained_xai.search.clock import Clock, now
 from constrained_xai.search.oracle import FOUND, NONE
 from constrained_xai.theory.formulas import And, Formula, Not
 from constrained_xai.theory.language import parse
@@ -101,53 +102,33 @@ class Counterfactuals(Contrasts):
 
     def to_asp(self) -> str:
         """Return a program for clingo that has an answer set for each counterfactual. The model is one tree."""
-        from constrained_xai.counterfactuals.asp import program
-
         if self._invalid:
             raise InputError(f"The row has no counterfactuals to write a program for: {self.message}.")
         return program(self._setting, self._found.row, self._scope, self._deployment.source.name)
 
     def _answer(self, question: str, sought: Formula, *, brave: bool) -> Answer:
+        started = now()
         setting = refined(self._setting, self._table, sought, by_value=self._scope.minimal is None)
         if self._invalid:
             return Answer(question, None, Status.INVALID, message=self.message)
-        point = setting.space.locate(self._table)[0][0]
-        change = self._find(setting, self._found.row._replace(point=point), sought)
+        point, session = setting.space.locate(self._table)[0][0], Session(setting, Clock.create())
+        row, search = self._found.row._replace(point=point), self._progress.search
+        first = int(search.literals.broken(search.found[0]).sum()) if search.found else None
+        session.clock.start(self._seconds - (now() - started))
+        change = self._scope.find(session, row, sought, first)
         if change.status == Status.PROVED:
             self._replay(setting, [change])
-            return Answer(
-                question, brave, Status.PROVED, Contrast(setting, self._table, point, self._scores, change)
-            )
+            witness = Contrast(setting, self._table, point, self._scores, change)
+            return Answer(question, brave, Status.PROVED, witness)
         if change.status == Status.IMPOSSIBLE:
-            if (outcome := self._any()) == NONE:
-                return Answer(
-                    question,
-                    False if brave else None,
-                    Status.IMPOSSIBLE,
-                    message="there is no counterfactual at all",
-                )
+            outcome = FOUND if search.found else self._scope.any(session, row)
+            if outcome == NONE:
+                message = "there is no counterfactual at all"
+                return Answer(question, False if brave else None, Status.IMPOSSIBLE, message=message)
             if outcome == FOUND or brave:
                 return Answer(question, not brave, Status.PROVED)
         warnings.warn(f"{question} Time ran out; raise time_limit.", IncompleteWarning, stacklevel=3)
         return Answer(question, None, Status.UNKNOWN, message="time ran out")
-
-    def _find(self, setting: Setting, row: Row, sought: Formula) -> Change:
-        least = None
-        if self._scope.minimal == "size":
-            if not self._reach(1):
-                return Change(Status.IMPOSSIBLE if self._progress.complete else Status.UNKNOWN)
-            search = self._progress.search
-            least = int(search.literals.broken(search.found[0]).sum())
-        session = Session(setting, Clock.create())
-        session.clock.start(self._seconds)
-        return self._scope.find(session, row, sought, least)
-
-    def _any(self) -> int:
-        """Is there a counterfactual? Then there is a minimal one too."""
-        search = self._progress.search
-        if search.found:
-            return FOUND
-        return self._progress.aside(lambda session: within(session, search, search.box, search.most)[0])
 
     def _describe(self, session: Session, point: np.ndarray) -> Change:
         search = self._progress.search

@@ -98,14 +98,23 @@ class Scope:
             self.minimal == "size",
         )
 
-    def find(self, session: Session, row: Row, query: Formula, most: int | None) -> Change:
-        """Find a counterfactual of this scope that satisfies the query. ``most`` is the least size, if needed."""
+    def any(self, session: Session, row: Row) -> int:
+        """Is there a counterfactual? Then there is a minimal one too."""
+        whole = self.search(session.setting, row, self.where)
+        return _within(session, whole, whole.box, whole.most)[0]
+
+    def find(self, session: Session, row: Row, query: Formula, least: int | None) -> Change:
+        """Find a counterfactual of this scope that satisfies the query. ``least`` is the least size, if known."""
         formulas = (*self.where, query)
-        search = self.search(session.setting, row, formulas)
+        search, whole = (self.search(session.setting, row, own) for own in (formulas, self.where))
+        if self.minimal == "size" and least is None:
+            if not whole.advance(session):
+                return Change(Status.IMPOSSIBLE if whole.complete else Status.UNKNOWN)
+            least = int(whole.literals.broken(whole.found[0]).sum())
         if self.minimal == "subset":
-            outcome, point = _minimal_one(session, search, self.search(session.setting, row, self.where))
+            outcome, point = _minimal_one(session, search, whole)
         else:
-            outcome, point = within(session, search, search.box, self.max_changes if most is None else most)
+            outcome, point = _within(session, search, search.box, least if self.minimal else self.max_changes)
         if outcome != FOUND:
             return Change(Status.IMPOSSIBLE if outcome == NONE else Status.UNKNOWN)
         if self.minimal is None:  # no witness should change more than it has to
@@ -134,7 +143,7 @@ def refined(setting: Setting, table: Table, formula: Formula, *, by_value: bool)
     return replace(setting, space=setting.space.refine(formula, *tests))
 
 
-def within(
+def _within(
     session: Session, search: ContrastSearch, box: np.ndarray, most: float | None, **effort: Any
 ) -> tuple[int, np.ndarray]:
     """Look for any point of a search in a box, with at most so many changes."""
@@ -159,7 +168,7 @@ def described(
     ordinary = setting.ordinary(row.point)
     if not ordinary[literals.offsets[:-1] + point].all():
         box = literals.box(ordinary, ~literals.broken(point))
-        outcome, other = within(session, search, box, None, nodes=FIRST_NODES)
+        outcome, other = _within(session, search, box, None, nodes=FIRST_NODES)
         point = other if outcome == FOUND else point
     alike = np.ones_like(ordinary)
     for atom in atoms(*formulas):
@@ -176,7 +185,7 @@ def _minimal_one(session: Session, asked: ContrastSearch, whole: ContrastSearch)
     while checked < len(asked.found) or asked.advance(session):
         point, outcome = asked.found[checked], NONE
         if (broken := literals.broken(point)).any():
-            outcome, _ = within(session, whole, literals.box(whole.box, ~broken), broken.sum() - 1)
+            outcome, _ = _within(session, whole, literals.box(whole.box, ~broken), broken.sum() - 1)
         if outcome != FOUND:
             return FOUND if outcome == NONE else UNKNOWN, point
         if not session.clock.remaining():
@@ -188,5 +197,5 @@ def _minimal_one(session: Session, asked: ContrastSearch, whole: ContrastSearch)
 def _fewer(session: Session, search: ContrastSearch, point: np.ndarray) -> np.ndarray:
     if not (size := search.literals.broken(point).sum()):
         return point
-    _, other = within(session, search, search.box, size - 1, step=1, nodes=FIRST_NODES)
+    _, other = _within(session, search, search.box, size - 1, step=1, nodes=FIRST_NODES)
     return other if other[0] >= 0 else point

@@ -13,6 +13,8 @@ import pandas as pd
 
 from constrained_xai.explanations.setting import Setting
 from constrained_xai.theory.conditions import Condition
+from constrained_xai.theory.features import Feature
+from constrained_xai.theory.types import Boolean, Integer
 
 PRINTED_ROWS = 10
 
@@ -22,6 +24,24 @@ def shown(value: Any) -> str:
     if value is None or (np.ndim(value) == 0 and pd.isna(value)):
         return "missing"
     return f"{value:.10g}" if isinstance(value, float | np.floating) else str(value)
+
+
+def exactly(value: Any) -> str:
+    """Return a value with all the digits that it needs, since it may lie one float beside a threshold."""
+    text = shown(value)
+    if isinstance(value, float) and text != "missing" and float(text) != value:
+        short = str(np.float32(value)) if abs(value) < 1e38 else "nan"
+        return short if float(np.float32(short)) == value else repr(value)
+    return text
+
+
+def typed(feature: Feature, value: Any) -> Any:
+    """Return a value that was read as a float as the Boolean or integer that it stands for."""
+    if not isinstance(value, float) or not value.is_integer():
+        return value
+    if isinstance(feature.kind, Boolean) and value in (0, 1):
+        return bool(value)
+    return int(value) if isinstance(feature.kind, Integer) else value
 
 
 def joined(conditions: Sequence[Condition]) -> str:

@@ -15,11 +15,10 @@ from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status
 from constrained_xai.results.batch import Batch
 from constrained_xai.results.contrast import Contrast
-from constrained_xai.results.wording import shown
+from constrained_xai.results.wording import shown, typed
 from constrained_xai.search.clock import Clock
 from constrained_xai.search.goals import ANYTHING, breaking
 from constrained_xai.verdicts.pinning import is_pinned
-from constrained_xai.verdicts.verdict import typed
 
 COLUMNS = ["status", "prediction", "becomes", "change", "changes", "pinned", "message"]
 

@@ -20,6 +20,7 @@ from constrained_xai.model.form import Model
 from constrained_xai.model.heads import Head
 from constrained_xai.model.sets import CellSets, concatenate, from_masks, from_runs, pull_back
 from constrained_xai.model.table import Table
+from constrained_xai.tabulation import as_trees
 from constrained_xai.theory.space import Space
 from constrained_xai.theory.types import is_number
 from constrained_xai.theory.wording import listed
@@ -62,7 +63,9 @@ class Alignment:
         if isinstance(other, Subject):
             theirs = other.deployment
         else:  # a bare model is taken to be used as ours is
-            theirs = Deployment(other, threshold=ours.threshold, output=ours.output)
+            rows = None if ours.data is None else ours.data.native
+            source = as_trees(other, rows, subject.assumptions.theory, ours.reader.names)
+            theirs = Deployment(source, threshold=ours.threshold, output=ours.output)
         own = subject.assumptions.space(ours.layout)
         columns = _match_columns(ours, theirs)
         blank = (
@@ -95,6 +98,11 @@ class Alignment:
                 Side(theirs, replace(models[1], trees=shifted), accepted[1], positions, columns),
             ),
         )
+
+    @property
+    def decide(self) -> bool:
+        """Do both make decisions? A regressor without a threshold does not."""
+        return all(side.head.classes is not None for side in self.sides)
 
     def same_scores(self) -> bool:
         """Are the scores the same computation, step by step?"""

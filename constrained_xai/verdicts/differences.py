@@ -12,34 +12,18 @@ import numpy as np
 
 from constrained_xai.model.table import Table
 from constrained_xai.results.wording import shown
-from constrained_xai.search.clock import Clock
 from constrained_xai.search.goals import ANYTHING, NO_SCORE, Comparison, Joint, wins
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, find
 from constrained_xai.search.solvers import solver_for
 from constrained_xai.theory.wording import listed
 from constrained_xai.verdicts.alignment import Alignment, Side
-from constrained_xai.verdicts.hunt import Finding, Hunt, replay
+from constrained_xai.verdicts.hunt import Finding, Hunt, countdown, replay
 from constrained_xai.verdicts.margins import Margin, stack
 from constrained_xai.verdicts.ties import near_tie
 from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict
 
-RANDOM_ROWS = 2_000  # tried before any search, which would be slow to tell unrelated models apart
 DECISION_NODES = 2_000  # ruling out all ties is a subset-sum problem, so the search for one is kept short
 DECISION_SECONDS = 1.0  # the same for many classes, where each pair has its own search
-
-
-def samples(hunt: Hunt) -> list[np.ndarray]:
-    """Return batches of ordinary, possible points: real rows, then real rows with random cells mixed in."""
-    space, ordinary, random = hunt.space, hunt.ordinary, np.random.default_rng(0)
-    real = hunt.anchors[ordinary[space.offsets[:-1] + hunt.anchors].all(axis=1)]
-    choices = [np.flatnonzero(own) for own in np.split(ordinary, space.offsets[1:-1])]
-    if not all(map(len, choices)):
-        return []
-    mixed = np.stack([random.choice(own, RANDOM_ROWS) for own in choices], axis=1).astype(np.int32)
-    if len(real):
-        kept = random.random(mixed.shape) < np.linspace(0.9, 0, RANDOM_ROWS)[:, None]
-        mixed = np.where(kept, real[random.integers(len(real), size=RANDOM_ROWS)], mixed)
-    return [points for points in (real, hunt.possible(mixed)) if len(points)]
 
 
 def replay_both(both: Alignment, point: np.ndarray, table: Table) -> list[tuple[np.ndarray, Any]]:
@@ -51,19 +35,28 @@ def replay_both(both: Alignment, point: np.ndarray, table: Table) -> list[tuple[
     return results
 
 
-def decide_alike(hunt: Hunt, both: Alignment, tried: Sequence[np.ndarray]) -> Verdict | None:
-    """Look for a row that the models decide differently: among some points, then by a short search."""
-    if any(side.head.classes is None for side in both.sides):
+def first_disputed(both: Alignment, tried: Sequence[np.ndarray]) -> np.ndarray | None:
+    """Return the first of some points that the models decide differently."""
+    if not both.decide:
+        return None
+    return next(
+        (points[differs.argmax()] for points in tried if (differs := both.disagree(points)).any()), None
+    )
+
+
+def decide_alike(
+    hunt: Hunt, both: Alignment, disputed: np.ndarray | None, tried: Sequence[np.ndarray]
+) -> Verdict | None:
+    """Show a point that the models decide differently, or look for one: by a short search, and near tried ones."""
+    if not both.decide:
         return None
     verdict = partial(Verdict, question="Do the two models always decide alike?")
-    differing = (points[differs.argmax()] for points in tried if (differs := both.disagree(points)).any())
-    if (sample := next(differing, None)) is not None:
-        found = Finding(FOUND, sample)
+    if disputed is not None:
+        found = Finding(FOUND, disputed)
     elif both.same_scores() and both.sides[0].head.rule == both.sides[1].head.rule:
         found = Finding(NONE)
     else:
-        clock = Clock.create()
-        clock.start(min(DECISION_SECONDS, hunt.clock.remaining()))
+        clock = countdown(min(DECISION_SECONDS, hunt.clock.remaining()))
         found = replace(hunt, clock=clock, effort=DECISION_NODES).ordinary_first(
             partial(_search_decisions, both)
         )

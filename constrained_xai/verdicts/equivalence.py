@@ -16,10 +16,11 @@ from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN
 from constrained_xai.search.solvers import solver_for
 from constrained_xai.theory.types import is_number
 from constrained_xai.verdicts.alignment import Alignment
-from constrained_xai.verdicts.differences import accept_alike, decide_alike, replay_both, samples
+from constrained_xai.verdicts.differences import accept_alike, decide_alike, first_disputed, replay_both
 from constrained_xai.verdicts.gaps import Gap, finest
-from constrained_xai.verdicts.hunt import Finding, Hunt, Test
+from constrained_xai.verdicts.hunt import Finding, Hunt, Test, countdown
 from constrained_xai.verdicts.margins import LINK_STEPS, Margin
+from constrained_xai.verdicts.sampling import samples
 from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced
 
 LEAF_NODES = 4_000  # for trying each combination of leaves where rounding decides: enough for a small model
@@ -41,6 +42,8 @@ class Channels(NamedTuple):
         """Find a point that ``shows``, or prove that no outputs are further apart than the tolerance."""
         outcome = NONE
         for one, other in (own for pair in self.pairs for own in (pair, pair[::-1])):
+            if not hunt.clock.remaining():
+                return Finding(UNKNOWN)
             gap = Gap(hunt.problem, one, other, self.stretch * (tolerance - self.spill))
             if (found := gap.search(hunt, shows)).outcome == FOUND:
                 return found
@@ -76,22 +79,26 @@ class Equivalence(Verdict):
         return [self.message, *(f"{name}: {own.message}" for name, own in apart.items() if own is not None)]
 
 
+def check_atol(atol: Any) -> float:
+    if not is_number(atol) or not 0 <= atol < np.inf:
+        raise InputError(f"atol= is a finite distance between outputs, 0 or more; got {atol!r}.")
+    return float(atol)
+
+
 def equivalent(
     subject: Subject, other: Any, atol: float = 1e-5, time_limit: float | None = None
 ) -> Equivalence:
     """See ``Explainer.equivalent``."""
-    if not is_number(atol) or not 0 <= atol < np.inf:
-        raise InputError(f"atol= is a finite distance between outputs, 0 or more; got {atol!r}.")
-    seconds, both = subject.seconds(time_limit), Alignment.of(subject, other)
+    atol = check_atol(atol)
+    clock, both = countdown(subject.seconds(time_limit)), Alignment.of(subject, other)
     ours, theirs = both.sides
-    anywhere = replace(
-        Hunt.start(subject, both.space, seconds), forests=(ours.model.trees, theirs.model.trees)
-    )
+    anywhere = replace(Hunt.of(subject, both.space, clock), forests=(ours.model.trees, theirs.model.trees))
     hunt = replace(anywhere, box=ours.accepted & theirs.accepted)
-    inputs, tried = accept_alike(anywhere, both), samples(hunt)
+    inputs, tried = accept_alike(anywhere, both), list(samples(hunt))
+    disputed = first_disputed(both, tried)  # now, since the search may use up the time
     identical, channels = both.same_scores() and both.same_link(), _channels(both)
     rounding = 0.0 if identical or channels is None else channels.rounding
-    bound = float(atol) if rounding < atol or not rounding else at_least(atol + rounding)
+    bound = atol if rounding < atol or not rounding else at_least(atol + rounding)
 
     def shows(point: np.ndarray) -> bool:
         distance = both.distances(point[None])[0]
@@ -113,11 +120,14 @@ def equivalent(
     blurred = found.outcome == NONE and atol < bound < np.inf
     if blurred:
         found = replace(hunt, effort=LEAF_NODES).ordinary_first(by_leaves)
+    if found.point is not None:
+        tried.append(found.point[None])
+        disputed = first_disputed(both, tried[-1:]) if disputed is None else disputed
     unit = "predictions" if subject.deployment.regressor else "probabilities" if ours.head.link else "scores"
     verdict = partial(
         Equivalence,
         question=f"Are the two models' {unit} always within {atol:g} of each other?",
-        decisions=decide_alike(hunt, both, tried if found.point is None else [*tried, found.point[None]]),
+        decisions=decide_alike(hunt, both, disputed, tried),
         inputs=inputs,
     )
     if found.outcome == UNKNOWN and blurred:
@@ -132,7 +142,7 @@ def equivalent(
         return verdict(holds=True, message="They are the same computation, step by step.", bound=0.0)
     if found.point is None:
         message = "This holds on every possible row that both accept, rounding included."
-        return verdict(holds=True, message=message, bound=float(atol))
+        return verdict(holds=True, message=message, bound=atol)
 
     table = hunt.realise(found.point)
     (one, _), (two, _) = replay_both(both, found.point, table)

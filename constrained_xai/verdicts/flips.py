@@ -18,9 +18,10 @@ from constrained_xai.search.goals import breaking, parting, wins
 from constrained_xai.search.oracle import FOUND, UNKNOWN, find
 from constrained_xai.verdicts.affected import Flipping, tabulate
 from constrained_xai.verdicts.gaps import Gap, finest
-from constrained_xai.verdicts.hunt import FIRST_NODES, Finding, Hunt, replay
+from constrained_xai.verdicts.hunt import FIRST_NODES, Finding, Hunt, countdown, replay
 from constrained_xai.verdicts.margins import Margin
 from constrained_xai.verdicts.pinning import Pinning
+from constrained_xai.verdicts.sampling import sampled_pairs
 from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced
 
 
@@ -62,7 +63,7 @@ def can_flip(subject: Subject, features: Sequence[Hashable], time_limit: float |
     setting = subject.setting(subject.deployment.layout)
     twins = tuple(dict.fromkeys(map(setting.feature_number, features)))
     labels = in_words([setting.space.features[twin].label for twin in twins])
-    hunt = Hunt.start(subject, setting.space, subject.seconds(time_limit), twins)
+    hunt = Hunt.of(subject, setting.space, countdown(subject.seconds(time_limit)), twins)
     pinning = Pinning.of(hunt)
     tolerance = setting.tolerance
     what = "change a decision" if tolerance is None else f"move a prediction by more than {shown(tolerance)}"
@@ -82,9 +83,7 @@ def can_flip(subject: Subject, features: Sequence[Hashable], time_limit: float |
     if pinning.vacuous:
         return verdict(holds=False, message=note.strip(), vacuous=True)
 
-    found = _from_real_row(hunt, setting) or (
-        _decisions_part(hunt, setting) if tolerance is None else _predictions_part(hunt, setting, tolerance)
-    )
+    found = _from_real_row(hunt, setting) or _from_samples(hunt, setting) or _from_anywhere(hunt, setting)
     if found.outcome == UNKNOWN:
         return announced(verdict(holds=None, message=OUT_OF_TIME + note))
     if found.point is None:
@@ -102,29 +101,12 @@ def can_flip(subject: Subject, features: Sequence[Hashable], time_limit: float |
     return verdict(holds=True, message=message, predictions=tuple(predictions), **hunt.describe(table))
 
 
-def _decisions_part(hunt: Hunt, setting: Setting) -> Finding:
-    """Look for two rows in different classes. The first may be taken to have the earlier of the two."""
-    n_classes = len(np.asarray(setting.head.classes))
-    question = tuple(
-        goal for position in range(n_classes - 1) for goal in parting(wins(setting.head, position))
+def _parted(setting: Setting, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """Return a Boolean for each two points: are they decided differently?"""
+    one, other = (setting.head.predict(setting.scores(points)) for points in (firsts, seconds))
+    return (
+        one != other if setting.tolerance is None else np.abs(one.astype(float) - other) > setting.tolerance
     )
-
-    def shows(point: np.ndarray) -> bool:
-        return len(set(setting.head.decide(setting.scores(hunt.rows(point))))) == 2
-
-    return hunt.ordinary_first(lambda own: own.search(setting.solver, question, shows))
-
-
-def _predictions_part(hunt: Hunt, setting: Setting, tolerance: float) -> Finding:
-    margin = Margin.of(setting.space.model, setting.head, 0).straightened()
-
-    def shows(point: np.ndarray) -> bool:
-        return bool(np.ptp(setting.head.predict(setting.scores(hunt.rows(point))).astype(float)) > tolerance)
-
-    if tolerance <= finest(margin, margin):  # rounding alone may be enough, so try every change of the score
-        return hunt.ordinary_first(lambda own: own.search(setting.solver, margin.falls(), shows))
-    gap = Gap(hunt.problem, margin, margin, tolerance)
-    return hunt.ordinary_first(lambda own: gap.search(own, shows))
 
 
 def _from_real_row(hunt: Hunt, setting: Setting) -> Finding | None:
@@ -133,9 +115,31 @@ def _from_real_row(hunt: Hunt, setting: Setting) -> Finding | None:
     stays = setting.stays(setting.scores(hunt.anchors)) if len(hunt.anchors) else []
     for row, box in hunt.real_rows():
         anchor, other = hunt.anchors[row], hunt.anchors[row].copy()
-        if hunt.is_ordinary(point := hunt.problem.extend_point(anchor)):
+        if hunt.is_ordinary(hunt.problem.extend_point(anchor)):
             oracle = session.oracle(breaking(stays[row]))
             if find(oracle, box[: setting.space.offsets[-1]], anchor, other, FIRST_NODES) == FOUND:
-                point[hunt.problem.alias[1]] = other
-                return Finding(FOUND, point)
+                return Finding(FOUND, hunt.joined(anchor, other))
     return None
+
+
+def _from_samples(hunt: Hunt, setting: Setting) -> Finding | None:
+    for pairs in sampled_pairs(hunt):
+        if (parted := _parted(setting, *pairs)).any():
+            return Finding(FOUND, hunt.joined(*pairs[:, parted.argmax()]))
+    return None
+
+
+def _from_anywhere(hunt: Hunt, setting: Setting) -> Finding:
+    def shows(point: np.ndarray) -> bool:
+        return bool(_parted(setting, *hunt.rows(point)[:, None])[0])
+
+    if setting.tolerance is None:  # the first row may be taken to have the earlier of the two classes
+        earlier = range(len(np.asarray(setting.head.classes)) - 1)
+        question = tuple(goal for position in earlier for goal in parting(wins(setting.head, position)))
+    else:
+        margin = Margin.of(setting.space.model, setting.head, 0).straightened()
+        if setting.tolerance > finest(margin, margin):
+            gap = Gap(hunt.problem, margin, margin, setting.tolerance)
+            return hunt.ordinary_first(lambda own: gap.search(own, shows))
+        question = margin.falls()  # rounding alone may be enough, so try every change of the score
+    return hunt.ordinary_first(lambda own: own.search(setting.solver, question, shows))

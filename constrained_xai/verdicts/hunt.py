@@ -17,7 +17,8 @@ from constrained_xai.model.form import Model
 from constrained_xai.model.sets import from_masks
 from constrained_xai.model.table import Table
 from constrained_xai.model.trees import Trees
-from constrained_xai.search.clock import NO_LIMIT, Clock
+from constrained_xai.results.wording import typed
+from constrained_xai.search.clock import NO_LIMIT, Clock, OutOfTime
 from constrained_xai.search.goals import ANYTHING, Question
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, Oracle, find, find_cheap
 from constrained_xai.search.problem import Problem
@@ -25,7 +26,6 @@ from constrained_xai.search.solvers import Solver
 from constrained_xai.theory.clauses import Clauses
 from constrained_xai.theory.space import Space
 from constrained_xai.verdicts.paths import Narrowing, same_leaves
-from constrained_xai.verdicts.verdict import typed
 
 REAL_ROWS = 1_000  # of the data, spread evenly, that are tried before any other row
 FIRST_NODES, GROWTH = 500, 8  # boxes take turns, so that a hard one cannot hide an easy witness
@@ -43,6 +43,15 @@ class Finding(NamedTuple):
     point: np.ndarray | None = None
 
 
+class _Late(NamedTuple):
+    """In place of an oracle that could not be set up in time."""
+
+    clock: Clock
+
+    def find(self, *_: Any, **__: Any) -> int:
+        return UNKNOWN
+
+
 @dataclass(frozen=True, eq=False)
 class Hunt:
     """Searches for one row of a space, or for two that differ only in the problem's twins."""
@@ -56,10 +65,9 @@ class Hunt:
     effort: int = NO_LIMIT  # nodes a box
 
     @classmethod
-    def start(cls, subject: Subject, space: Space, seconds: float, twins: tuple[int, ...] = ()) -> Hunt:
-        """Start the clock, on a hunt through the whole space."""
-        clock, deployment, problem = Clock.create(), subject.deployment, Problem(space, ANYTHING, twins)
-        clock.start(seconds)
+    def of(cls, subject: Subject, space: Space, clock: Clock, twins: tuple[int, ...] = ()) -> Hunt:
+        """Return a hunt through the whole space."""
+        deployment, problem = subject.deployment, Problem(space, ANYTHING, twins)
         table = deployment.layout.build(np.full((1, len(space.names)), np.nan))
         anchors = np.empty((0, len(space.sizes)), np.int32)
         if (data := deployment.data) is not None:
@@ -78,11 +86,19 @@ class Hunt:
         """The cells of the box that are neither missing nor unseen, nor slivers beside a rule's constant."""
         return self.box & self.problem.extend_box(self.space.usual & ~self.space.missing & ~self.space.unseen)
 
+    @cached_property
+    def choices(self) -> list[np.ndarray]:
+        """The ordinary cells of each variable of the space."""
+        return [np.flatnonzero(own) for own in np.split(self.ordinary, self.space.offsets[1:])[:-1]]
+
     def is_ordinary(self, point: np.ndarray) -> bool:
         return bool(self.ordinary[self.problem.offsets[:-1] + point].all())
 
     def oracle(self, solver: Solver, question: Question, extra: Sequence[Clauses] = ()) -> Oracle:
-        return solver.oracle(replace(self.problem, question=question, extra=tuple(extra)), self.clock)
+        try:
+            return solver.oracle(replace(self.problem, question=question, extra=tuple(extra)), self.clock)
+        except OutOfTime:
+            return _Late(self.clock)
 
     def narrowed(self, narrowing: Narrowing, box: np.ndarray | None = None) -> np.ndarray:
         """Return a part of a box, by default of the hunt's."""
@@ -147,12 +163,16 @@ class Hunt:
                 return Finding(UNKNOWN if still_open else NONE)
             narrowings, nodes = still_open, min(nodes * GROWTH, self.effort)
 
-    def possible(self, points: np.ndarray) -> np.ndarray:
-        """Return those of some points of the space that keep the rules."""
+    def settled(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return points of the space with their auxiliaries put right, and a Boolean each: does it keep the rules?"""
         if not self.space.clauses.size or not len(points):
-            return points
+            return points, np.ones(len(points), bool)
         points, invalid = self.space.locate(self.space.realise(points, self.table.take([0] * len(points))))
-        return np.delete(points, list(invalid), axis=0)
+        return points, ~np.isin(np.arange(len(points)), list(invalid))
+
+    def joined(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Undo ``rows``."""
+        return np.r_[first, second[list(self.problem.copied)]]
 
     def rows(self, point: np.ndarray) -> np.ndarray:
         """Return the one or two points of the space that a point of the problem stands for."""
@@ -217,6 +237,13 @@ class Hunt:
         cells = np.split(same_leaves(self.problem, self.forests, point), self.problem.offsets[1:-1])
         literals = from_masks((variable, ~own) for variable, own in enumerate(cells) if not own.all())
         return Clauses(np.array([0, literals.size], np.int32), literals, np.full(1, -1, np.int32))
+
+
+def countdown(seconds: float) -> Clock:
+    """Return a clock that is running."""
+    clock = Clock.create()
+    clock.start(seconds)
+    return clock
 
 
 def replay(deployment: Deployment, model: Model, scores: np.ndarray, table: Table) -> tuple[np.ndarray, list]:

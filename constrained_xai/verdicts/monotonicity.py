@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from constrained_xai.jit import kernel
 from constrained_xai.model.form import Model
 from constrained_xai.model.heads import Cut, Head
 from constrained_xai.model.trees import Trees
-from constrained_xai.results.wording import at_least, shown, told_apart
+from constrained_xai.results.wording import at_least, shown, told_apart, typed
 from constrained_xai.search.goals import NO_SCORE, Comparison
 from constrained_xai.search.oracle import FOUND, NONE, find
 from constrained_xai.search.solvers import solver_for
@@ -25,13 +24,12 @@ from constrained_xai.theory.features import Feature
 from constrained_xai.theory.formulas import Atom
 from constrained_xai.theory.space import Space
 from constrained_xai.verdicts.gaps import Gap, finest
-from constrained_xai.verdicts.hunt import FIRST_NODES, Finding, Hunt, replay
+from constrained_xai.verdicts.hunt import FIRST_NODES, Finding, Hunt, countdown, replay
 from constrained_xai.verdicts.margins import Margin
 from constrained_xai.verdicts.pinning import Pinning, member_of
 from constrained_xai.verdicts.rounding import adds_exactly
-from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced, typed
-
-COMPARED_WITNESSES = 32  # on real rows; the one whose output moves most is shown
+from constrained_xai.verdicts.sampling import sampled_pairs
+from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict, announced
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +103,7 @@ def is_monotone(
         raise InputError(f"increasing= is True or False; got {increasing!r}.")
     if within is not None and (not isinstance(within, tuple | list) or len(within) != 2):
         raise InputError(f"within= is a pair (low, high), with None for an open end; got {within!r}.")
-    deployment, seconds = subject.deployment, subject.seconds(time_limit)
+    deployment, clock = subject.deployment, countdown(subject.seconds(time_limit))
     space = subject.assumptions.space(deployment.layout)
     setting = Setting(deployment.reader, space, deployment.head(space.model))
     order = Order.of(setting, feature, within or (None, None))
@@ -119,7 +117,7 @@ def is_monotone(
         tested = setting.usage[order.feature] > 0
         why = f"No tree lets it {verb}." if tested else f"The model never tests {order.label}."
         return Verdict(question=question, holds=True, message=why)
-    hunt = Hunt.start(subject, order.space, seconds, (order.feature,))
+    hunt = Hunt.of(subject, order.space, clock, (order.feature,))
     if (pinning := Pinning.of(hunt)).vacuous:
         return Verdict(question=question, holds=True, message=pinning.note.strip(), vacuous=True)
 
@@ -199,22 +197,17 @@ def _search(
         return hunt.search(solver_for(order.space), question, shows, steps), None
     falling = Margin(rising.model, -rising.weights)
     clear = 2 * finest(falling, falling)
+    if (point := _steepest_sample(hunt, order, rising, margin, clear)) is not None:
+        return Finding(FOUND, point), None
     gap = Gap(hunt.problem, falling, falling, clear)
-
-    def from_real_rows() -> Iterator[np.ndarray]:
-        """Yield the witnesses in which one of the two rows is real."""
-        oracle = hunt.oracle(gap.solver, gap.question())
-        for row, box in hunt.real_rows():
-            near, rank = hunt.near(row), order.rank[hunt.anchors[row, order.feature]]
-            own, above, below = order.rank == rank, order.rank > rank, (order.rank >= 0) & (order.rank < rank)
-            for low, high in ((own, above), (below, own)) if rank >= 0 else ():
-                part, point = hunt.narrowed(((smaller, low), (larger, high & order.wanted)), box), near.copy()
-                if find(oracle, part, near, point, FIRST_NODES) == FOUND and shows(point):
-                    yield point
-
-    if points := list(islice(from_real_rows(), COMPARED_WITNESSES)):
-        best = max(points, key=lambda own: np.ptp(margin.output(scores(own) @ margin.weights)))
-        return Finding(FOUND, best), None
+    oracle = hunt.oracle(gap.solver, gap.question())
+    for row, box in hunt.real_rows():  # witnesses in which one of the two rows is real
+        near, rank = hunt.near(row), order.rank[hunt.anchors[row, order.feature]]
+        own, above, below = order.rank == rank, order.rank > rank, (order.rank >= 0) & (order.rank < rank)
+        for low, high in ((own, above), (below, own)) if rank >= 0 else ():
+            part, point = hunt.narrowed(((smaller, low), (larger, high & order.wanted)), box), near.copy()
+            if find(oracle, part, near, point, FIRST_NODES) == FOUND and shows(point):
+                return Finding(FOUND, point), None
     found = hunt.ordinary_first(lambda own: gap.search(own, shows, steps))
     if found.outcome != NONE or (
         adds_exactly(rising.model) and clear < abs(rising.model.arithmetic.factor) / 2
@@ -223,6 +216,24 @@ def _search(
     solver = solver_for(order.space)
     found = hunt.ordinary_first(lambda own: own.search(solver, rising.falls(), shows, steps))
     return found, clear * len(steps)
+
+
+def _steepest_sample(
+    hunt: Hunt, order: Order, rising: Margin, margin: Margin, clear: float
+) -> np.ndarray | None:
+    """Among sampled pairs of rows with a clear fall, return the one whose output moves most."""
+    for pairs in sampled_pairs(hunt):
+        ranks = order.rank[pairs[:, :, order.feature]]
+        pairs = np.where((ranks[0] > ranks[1])[:, None], pairs[::-1], pairs)
+        pairs = pairs[
+            :, (ranks >= 0).all(axis=0) & (ranks[0] != ranks[1]) & order.wanted[pairs[1, :, order.feature]]
+        ]
+        scores = np.stack([margin.model.scores(points, order.space.splits) for points in pairs])
+        before, after = scores @ rising.weights
+        if len(falls := np.flatnonzero(before - after > clear)):
+            one, other = map(margin.output, scores[:, falls] @ margin.weights)
+            return hunt.joined(*pairs[:, falls[np.abs(one - other).argmax()]])
+    return None
 
 
 def _every_tree_rises(order: Order, margin: Margin) -> bool:

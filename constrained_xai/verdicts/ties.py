@@ -23,9 +23,9 @@ STRIDE, MOVES, SETS = 16, 24, 1_000  # cells that a move may cross; moves in a h
 def near_tie(hunt: Hunt, both: Alignment, tried: Sequence[np.ndarray]) -> np.ndarray | None:
     """Return an ordinary, possible point that the models decide differently, starting from the tried ones."""
     space, side, random = hunt.space, both.sides[0], np.random.default_rng(0)
-    choices = [np.flatnonzero(own) for own in np.split(hunt.ordinary, space.offsets[1:-1])]
+    choices = hunt.choices
     free = np.flatnonzero([len(own) > 1 for own in choices[: len(space.features)]])
-    if not tried or len(free) < 2:
+    if not tried or len(free) < 2 or not hunt.clock.remaining():
         return None
 
     def leads(points: np.ndarray) -> np.ndarray:
@@ -53,7 +53,8 @@ def near_tie(hunt: Hunt, both: Alignment, tried: Sequence[np.ndarray]) -> np.nda
             if not hunt.clock.remaining():
                 return None
             points = candidates(point)
-            closest = hunt.possible(points[np.argsort(np.abs(leads(points)))[:64]])
+            closest, possible = hunt.settled(points[np.argsort(np.abs(leads(points)))[:64]])
+            closest = closest[possible]
             if (differs := both.disagree(closest)).any():
                 return closest[differs.argmax()]
             point = random.choice(closest) if len(closest) else point

@@ -9,13 +9,9 @@ from html import escape
 from textwrap import fill
 from typing import Any, TypeVar
 
-import numpy as np
-
 from constrained_xai.errors import IncompleteWarning
 from constrained_xai.explanations.status import Status
-from constrained_xai.results.wording import aligned, html_table, shown
-from constrained_xai.theory.features import Feature
-from constrained_xai.theory.types import Boolean, Integer
+from constrained_xai.results.wording import aligned, exactly, html_table
 from constrained_xai.theory.wording import in_notebook
 
 PRINTED_VALUES = 16  # of those that a witness's rows share
@@ -106,7 +102,7 @@ class Verdict:
         if not self.witness_values:
             return []
         values = {
-            str(name): [_text(row[name]) for row in self.witness_values] for name in self.witness_values[0]
+            str(name): [exactly(row[name]) for row in self.witness_values] for name in self.witness_values[0]
         }
         changed = [(name, " -> ".join(own)) for name, own in values.items() if len(set(own)) > 1]
         shared = [(name, own[0]) for name, own in values.items() if len(set(own)) == 1]
@@ -122,21 +118,3 @@ def announced(verdict: V) -> V:
     if verdict.holds is None:
         warnings.warn(f"Undecided: {verdict.question} {verdict.message}", IncompleteWarning, stacklevel=4)
     return verdict
-
-
-def typed(feature: Feature, value: Any) -> Any:
-    """Return a value that was read as a float as the Boolean or integer that it stands for."""
-    if not isinstance(value, float) or not value.is_integer():
-        return value
-    if isinstance(feature.kind, Boolean) and value in (0, 1):
-        return bool(value)
-    return int(value) if isinstance(feature.kind, Integer) else value
-
-
-def _text(value: Any) -> str:
-    """A witness may lie one float beside a threshold, so such a value keeps all its digits."""
-    text = shown(value)
-    if isinstance(value, float) and text != "missing" and float(text) != value:
-        short = str(np.float32(value)) if abs(value) < 1e38 else "nan"
-        return short if float(np.float32(short)) == value else repr(value)
-    return text

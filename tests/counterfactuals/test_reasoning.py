@@ -7,7 +7,8 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import constrained_xai as cx
-from constrained_xai.counterfactuals import reasoning, scope
+from constrained_xai.counterfactuals import scope
+from constrained_xai.search.clock import Clock
 from constrained_xai.search.oracle import UNKNOWN
 from tests.support.scopes import kept_rows, random_options, random_query, truth
 from tests.support.worlds import integer_world
@@ -110,7 +111,7 @@ def test_undecided_is_not_a_no(loan, monkeypatch, minimal):
 
 def test_always_needs_a_counterfactual_to_be_true(loan, monkeypatch):
     explainer, row = loan
-    monkeypatch.setattr(reasoning, "within", lambda *arguments: (UNKNOWN, None))
+    monkeypatch.setattr(scope.Scope, "any", lambda *arguments: UNKNOWN)
     with pytest.warns(cx.IncompleteWarning):
         assert explainer.counterfactuals(row).always("age == 30").status == "unknown"
 
@@ -169,3 +170,14 @@ def test_a_row_that_is_in_the_target_stays_there(other):
     assert [str(own) for own in found[0].conditions] == ["a in [20, 30)"]
     assert "Still predicted high if" in str(found[0]) and "not high" not in str(found)
     assert "high" in found._repr_html_()
+
+
+@pytest.mark.parametrize("minimal", ["subset", "size", None])
+def test_a_query_gets_the_time_limit_once(loan, monkeypatch, minimal):
+    explainer, row = loan
+    found, granted, start = explainer.counterfactuals(row, minimal=minimal, time_limit=600), [], Clock.start
+    monkeypatch.setattr(
+        Clock, "start", lambda clock, seconds: granted.append(seconds) or start(clock, seconds)
+    )
+    assert found.exists("income > 1 and income < 1").holds is False
+    assert len([seconds for seconds in granted if seconds < np.inf]) == 1

@@ -263,3 +263,14 @@ def test_models_that_cannot_be_compared(data):
             explainer.equivalent(other)
     with pytest.raises(cx.InputError, match="atol"):
         explainer.equivalent(explainer, atol=-1)
+
+
+def test_the_other_model_may_be_one_that_is_tabulated():
+    def granted(income, debts):
+        return income > debts
+
+    X = pd.DataFrame({"income": [0, 3], "debts": [0, 3]})
+    explainer = cx.Explainer(granted, X)
+    assert explainer.equivalent(granted)
+    witness = explainer.equivalent(lambda income, debts: income >= debts).witness
+    assert (witness.income == witness.debts).all()

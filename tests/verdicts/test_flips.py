@@ -13,6 +13,8 @@ from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBClassifier
 
 import constrained_xai as cx
+from constrained_xai.search.clock import OutOfTime
+from constrained_xai.search.ensemble.solver import EnsembleSolver
 from tests.support.worlds import FAMILIES, integer_world, random_world
 
 
@@ -226,3 +228,18 @@ def test_a_refitted_model_fails_the_replay():
     model.fit(X, [1, 0])
     with pytest.raises(cx.MisreadError):
         explainer.can_flip("a")
+
+
+def test_pairs_of_trees_are_laid_out_only_for_want_of_an_easy_witness_and_within_the_limit(monkeypatch):
+    def too_slow(solver, problem, clock):
+        if problem.twins:
+            clock.start(0)
+            raise OutOfTime
+        return oracle(solver, problem, clock)
+
+    oracle = EnsembleSolver.oracle
+    monkeypatch.setattr(EnsembleSolver, "oracle", too_slow)
+    explainer = cx.Explainer(cx.Tree("a > 0 and b < 0", "yes", cx.Tree("a > 1 and c > 0", "no", "no")))
+    assert explainer.can_flip("a") and not explainer.is_monotone("b")
+    with pytest.warns(cx.IncompleteWarning, match="Raise time_limit"):
+        assert explainer.can_flip("c").holds is None
