@@ -1,14 +1,29 @@
 """The theory that a pipeline enforces: a row that breaks it gets no prediction, so it is not possible."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from constrained_xai.theory.theory import as_theory
 
+WRAPPED = ("best_estimator_", "estimator_", "estimator")  # where wrappers keep their model, fitted ones first
+
 
 def with_enforced(model: Any, theory: Any) -> Any:
-    """Return a declared theory, with that of a validator at the head of the model's pipeline."""
-    if hasattr(type(model), "__enforced_theory__") and (enforced := model.__enforced_theory__()):
-        return enforced | as_theory(theory)
-    fitted = getattr(model, "best_estimator_", getattr(model, "estimator_", None))
-    inner = model.steps[0][1] if hasattr(model, "named_steps") else fitted
-    return theory if inner is None else with_enforced(inner, theory)
+    """Return a declared theory, with those of the validators that see the rows as they are passed."""
+    for step in _steps(model):
+        if not hasattr(step, "__enforced_theory__"):
+            break
+        if enforced := step.__enforced_theory__():
+            theory = enforced | as_theory(theory)
+    return theory
+
+
+def _steps(model: Any) -> Iterator[Any]:
+    """Yield the steps that act on rows at prediction, through wrappers and nested pipelines."""
+    if wrapped := [getattr(model, name) for name in WRAPPED if hasattr(model, name)]:
+        yield from _steps(wrapped[0])
+    elif hasattr(model, "named_steps"):
+        for _, step in model.steps:
+            yield from _steps(step)
+    elif not (model is None or isinstance(model, str) or hasattr(model, "fit_resample")):
+        yield model

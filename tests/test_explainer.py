@@ -15,7 +15,7 @@ from sklearn.datasets import load_breast_cancer, load_diabetes, make_classificat
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import constrained_xai as cx
@@ -252,3 +252,30 @@ def test_no_notebook_view_lets_names_become_markup_or_a_formula():
 def test_a_notebook_view_keeps_the_brackets_of_conditions():
     explainer = cx.Explainer(cx.Tree("`(net) pay` > 1 and `(net) pay` < 2", "yes", "no"))
     assert ">(net) pay in (1, 2)<" in explainer.abductive({"(net) pay": 1.5})._repr_html_()
+
+
+def test_a_reason_covers_no_row_that_its_dtype_rounds_to_another_prediction():
+    random = np.random.default_rng(0)
+    rows = random.normal(1000, 3, (200, 1))
+    model = make_pipeline(StandardScaler(), DecisionTreeClassifier()).fit(rows, random.random(200) < 0.5)
+    for reason in cx.Explainer(model, rows).abductive(rows[:12]):
+        ends = np.float32([end for own in reason.conditions[0].intervals for end in own[:2]]).clip(0, 2000)
+        near = np.r_[np.nextafter(ends, 0), ends, np.nextafter(ends, 2000), np.float32(reason.row[0])][
+            :, None
+        ]
+        covered = reason.covers(near)
+        assert covered[-1] and (model.predict(near[covered]) == reason.prediction).all()
+
+
+@pytest.mark.parametrize(
+    ("test", "value", "reason", "contrast"),
+    [
+        ("n > 0.3", 0.1 + 0.2, "(is 0.30000000000000004)", "(0.30000000000000004 -> "),
+        ("n >= 12345678903", 12345678901, "(is 12345678901)", "(12345678901 -> 12345678903)"),
+        ("n", False, "n == False\n", "(False -> True)"),
+    ],
+)
+def test_a_printed_value_does_not_contradict_its_condition(test, value, reason, contrast):
+    rows = pd.DataFrame({"n": [value]})
+    explainer = cx.Explainer(cx.Tree(test, "yes", "no"), rows)
+    assert reason in str(explainer.abductive(rows)[0]) and contrast in str(explainer.contrastive(rows)[0])

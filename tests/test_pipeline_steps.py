@@ -225,3 +225,12 @@ def test_contrasts_of_a_guarded_pipeline_pass_its_guard(loans):
     for explainer in (cx.Explainer(pipeline, X), cx.ExplainedEstimator(pipeline).fit(X, y)):
         changed = pd.concat([own.counterfactual for own in explainer.contrastive(X[:40])])
         assert (pipeline.predict(changed) != pipeline.predict(X[:40])).all()
+
+
+def test_every_guard_that_sees_the_raw_rows_adds_its_theory():
+    X = pd.DataFrame({"a": [0, 1, 2], "b": [0, 1, 2]})
+    first, second = (cx.TheoryValidator(cx.Theory(rules=[rule])) for rule in ("a < 5", "b < 5"))
+    lenient = cx.TheoryValidator(cx.Theory(rules=["a < 9"]), on_violation="warn")
+    steps = "passthrough", lenient, FrozenEstimator(first.fit(X)), make_pipeline(second, clone(TREE))
+    rules = cx.Explainer(make_pipeline(*steps).fit(X, [0, 1, 1]), X).theory.rules
+    assert sorted(map(str, rules)) == ["a < 5", "b < 5"]

@@ -14,7 +14,7 @@ import numpy as np
 from constrained_xai.explanations.setting import Setting
 from constrained_xai.explanations.status import Status
 from constrained_xai.model.table import Table
-from constrained_xai.results.wording import aligned, html_table, shown
+from constrained_xai.results.wording import aligned, exactly, html_table, shown, typed
 from constrained_xai.theory.conditions import Condition
 from constrained_xai.theory.wording import in_notebook
 
@@ -117,6 +117,12 @@ class Result:
     @cached_property
     def _own_prediction(self) -> Any:
         return None if self._invalid else self._setting.head.predict(self._scores[None]).tolist()[0]
+
+    def _value_text(self, name: Hashable, value: Any, condition: Condition | None = None) -> str:
+        """Return a feature's value, with more digits than usual if it would read as an end of the condition."""
+        value = typed(self._setting.space.features[self._setting.feature_number(name)], value)
+        ends = {shown(end) for own in getattr(condition, "intervals", ()) for end in own[:2]}
+        return exactly(value) if shown(value) in ends else shown(value)
 
     def _condition(self, feature: int, mask: np.ndarray) -> Condition:
         within = self._possible[self._setting.cells(feature)]

@@ -12,7 +12,7 @@ from constrained_xai.explanations.literals import Literals
 from constrained_xai.explanations.status import Status
 from constrained_xai.model.table import Table
 from constrained_xai.results.base import Result
-from constrained_xai.results.wording import decision, joined, shown
+from constrained_xai.results.wording import decision, joined
 from constrained_xai.theory.conditions import Condition
 
 
@@ -110,8 +110,13 @@ class Contrast(Result):
         return f"Predicted {decision(self._setting, self.prediction)}, not {original}, if"
 
     def _lines(self) -> list[tuple[str, ...]]:
-        moves = [(own, *map(shown, self.changes[own.feature])) for own in self.conditions]
-        return [(str(own), f"{before} -> {after}") for own, before, after in moves]
+        return [
+            (
+                str(own),
+                " -> ".join(self._value_text(own.feature, end, own) for end in self.changes[own.feature]),
+            )
+            for own in self.conditions
+        ]
 
     def _rests_on_assumptions(self) -> bool:
         """One change is the least there is, whichever rows are possible."""

@@ -62,10 +62,7 @@ class Plan(Contrast):
                 fits = own.cells_of(np.array([whole]))[0] == self._found.point[feature]
                 end = whole if fits and column in self._setting.space.counts else end
                 text.get(column, numbers[:, column])[0], beyond = end, True
-        if not beyond:
-            return after
-        data = after.layout.build(numbers, text).data
-        return Table(data.set_axis(after.index) if isinstance(data, pd.DataFrame) else data, after.layout)
+        return after.with_values(numbers, text) if beyond else after
 
     @cached_property
     def _stops(self) -> dict[int, tuple[float, float]]:

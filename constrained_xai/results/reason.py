@@ -67,15 +67,22 @@ class Reason(Result):
     def covers(self, X: Any) -> Any:
         """Return, for each row, whether this reason proves its prediction too.
 
-        That is False for a row that breaks the theory, or has a missing or unseen value that the proof left out.
+        That is False for a row that breaks the theory, has a missing or unseen value that the proof left out, or
+        comes in dtypes that the model rounds to another score.
         """
         table, single = self._setting.reader.read(X)
         covered, space = np.full(len(table), not self._invalid), self._setting.space
+        source = self._setting.reader.source
+        other = source.variant(table.layout) != source.variant(self._table.layout) and source.read(
+            table.layout
+        )
         for rows, part in table.chunks():
             points, invalid = space.locate(part)
             own = covered[rows]
             own[list(invalid)] = False
             own &= self._box[space.offsets[:-1] + points].all(axis=1)
+            if other:  # such as float32 behind a scaler, where the proof was about float64
+                own &= (other.scores(other.locate(part)) == self._setting.scores(points)).all(axis=1)
         return bool(covered[0]) if single else covered
 
     @cached_property
@@ -106,7 +113,10 @@ class Reason(Result):
         return f"Predicted {what} {'because' if self._parts else 'for every possible row'}"
 
     def _lines(self) -> list[tuple[str, ...]]:
-        pairs = [(str(own), shown(self.row_values[own.feature])) for own in self.conditions]
+        pairs = [
+            (str(own), self._value_text(own.feature, self.row_values[own.feature], own))
+            for own in self.conditions
+        ]
         return [(text, "" if text.endswith((f"== {own}", f"is {own}")) else own) for text, own in pairs]
 
     def _caveat(self) -> str:

@@ -14,7 +14,7 @@ from constrained_xai.explanations.status import Status
 from constrained_xai.model.table import Table
 from constrained_xai.results.base import Result
 from constrained_xai.results.batch import Batch
-from constrained_xai.results.wording import decision, score_range, shown
+from constrained_xai.results.wording import decision, score_range
 from constrained_xai.shapley.explanation import to_explanation
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class Responsibility(Result):
             else:
                 how = "blocked by the rules" if blocked[feature] else ""
             if upper[feature] or blocked[feature]:
-                lines.append((f"{name} = {shown(self.row_values[name])}", score, how))
+                lines.append((f"{name} = {self._value_text(name, self.row_values[name])}", score, how))
         if idle := len(values) - len(lines):
             lines.append((f"{idle} {'other ' * bool(lines)}feature{'s' * (idle > 1)}", "0", ""))
         return lines

@@ -340,3 +340,10 @@ def test_a_round_count_gives_way_to_a_whole_one_within_the_step():
     assert explainer.recourse({"gain": 0.0}, cx.Actions(max_step={"gain": 990.5})).changes == {
         "gain": (0, 990)
     }
+
+
+def test_long_integers_that_do_not_change_stay_whole():
+    X = pd.DataFrame({"id": [2**60 + 1, 2**60 + 3], "pay": [1.0, 50.0]})
+    explainer = cx.Explainer(cx.Tree("pay > 22.3", "yes", "no", features=["id", "pay"]), X)
+    plan = explainer.recourse(X[:1], cx.Actions(max_step={"pay": 21.31}))[0]
+    assert plan.counterfactual.to_dict("list") == {"id": [2**60 + 1], "pay": [pytest.approx(22.31, abs=0.01)]}
