@@ -24,7 +24,7 @@ _HOMES = {
     "Contrasts": "enumerations.contrasts",
     "Verdict": "verdicts.verdict",
     "Tree": "handwritten",
-    "audit": "auditing.report",
+    "audit": "auditing.auditor",
     "Report": "auditing.report",
     "Finding": "auditing.findings",
     "FindingsError": "auditing.findings",

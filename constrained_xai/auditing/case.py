@@ -42,6 +42,11 @@ class Settled(Assumptions):
         return self._space
 
 
+def theory_of(inputs: Json) -> Theory:
+    """Return the theory that was in force."""
+    return from_text(inputs["theory"], "the evidence's theory")
+
+
 def deploy(model: Any, inputs: Json, rows: Table) -> Deployment:
     """Return the model as it was audited, with the audited rows as its only data."""
     return Deployment(
@@ -66,8 +71,9 @@ class Case:
 
     @cached_property
     def subject(self) -> Subject:
-        theory = from_text(self.inputs["theory"], "the evidence's theory")
-        return Subject(self.deployment, Settled(self.deployment, theory), self.runner, self.seconds)
+        return Subject(
+            self.deployment, Settled(self.deployment, theory_of(self.inputs)), self.runner, self.seconds
+        )
 
     @cached_property
     def setting(self) -> Setting:

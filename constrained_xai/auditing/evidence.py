@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from constrained_xai.auditing.checks.identity import hashes
 from constrained_xai.auditing.findings import EvidenceError, Finding
+from constrained_xai.auditing.fingerprint import hashes
 from constrained_xai.auditing.values import Json, digest
 
 PAGE, EVIDENCE, TABLES = "report.html", "evidence.json", "tables"

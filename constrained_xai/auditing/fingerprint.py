@@ -1,4 +1,4 @@
-"""A hash of what a model computes, which does not depend on how it was saved."""
+"""Hashes of what was audited. The model's is of what it computes, and does not depend on how it was saved."""
 
 from __future__ import annotations
 
@@ -8,13 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from constrained_xai.auditing.values import digest, encode
+from constrained_xai.auditing.values import Json, digest, encode
 from constrained_xai.model.axes import NumberAxis
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.fidelity import probe_rows
 from constrained_xai.model.trees import Trees
 
 HASHED_PROBES = 4096  # stand in for the trees of a model that has none
+
+
+def hashes(inputs: Json) -> dict[str, str]:
+    """Return the SHA-256 of the model, the data and the theory."""
+    data = [
+        inputs["index"],
+        inputs["rows"],
+        inputs["outcomes"],
+        [own["values"] for own in inputs["protected"]],
+    ]
+    return {"model": inputs["model"]["sha256"], "data": digest(data), "theory": digest(inputs["theory"])}
 
 
 def fingerprint(deployment: Deployment) -> str:

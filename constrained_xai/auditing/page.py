@@ -58,7 +58,8 @@ class Contents:
 
     def _page(self) -> str:
         style, script = (
-            (files(__package__) / name).read_text(encoding="utf-8") for name in ("page.css", "page.js")
+            (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+            for name in ("page.css", "page.js")
         )
         return _template().render(
             contents=self,
@@ -74,7 +75,7 @@ class Contents:
 @cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, ""),
+        loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -13,6 +13,7 @@ import pandas as pd
 from constrained_xai.auditing.case import Case
 from constrained_xai.auditing.values import Json, decode, encode, encode_table
 from constrained_xai.errors import InputError, suggestion
+from constrained_xai.explainer import subject_of
 from constrained_xai.explanations.actions import Actions, as_names
 from constrained_xai.explanations.moves import Moves
 from constrained_xai.explanations.setting import Setting
@@ -24,9 +25,11 @@ from constrained_xai.model.table import Table
 from constrained_xai.theory.files import to_text
 from constrained_xai.theory.types import is_number
 from constrained_xai.theory.wording import counted
+from constrained_xai.verdicts.equivalence import check_atol
 
 MOST_VALUES = 2_000_000  # of X that are counted; the evidence holds them all, in about 10 bytes each
 REFERENCE_ROWS = 2_000  # a mean over more moves a SHAP value by about 2% of its spread
+ATOL = 1e-5  # above float32's rounding of a probability, and below any difference that matters
 BORDERLINE_SHARE = 0.1  # of the rows with the favourable decision
 
 
@@ -166,6 +169,28 @@ def reference_inputs(case: Case, reference: Any) -> Json:
         "name": f"{name} ({_sized(len(chosen))})",
         "rows": chosen[sample(len(chosen), REFERENCE_ROWS)].tolist(),
     }
+
+
+def named_exports(exports: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return each export as ``equivalent`` takes it."""
+    if not isinstance(exports, Mapping | None):
+        raise InputError("exports= is a dict of models by name, such as {'ONNX export': 'model.onnx'}.")
+    return {str(name): subject_of(own) for name, own in (exports or {}).items()}
+
+
+def closeness_inputs(case: Case, atol: Any) -> Json:
+    """Return how close exports must score, and whether the user said so.
+
+    The default grows with the outputs, since so does their rounding in float32.
+    """
+    if not case.exports:
+        if atol is not None:
+            raise InputError("atol= says how close exports must be, and there are none. Leave it out.")
+        return {}
+    outputs = np.abs(case.setting.head.outputs(case.scores[case.accepted]))
+    digits = int(np.ceil(np.log10(outputs[np.isfinite(outputs)].max(initial=1))))
+    distance = float(f"{ATOL * 10.0**digits:.1g}") if atol is None else check_atol(atol)
+    return {"closeness": {"atol": distance, "given": atol is not None}}
 
 
 def _sized(n_rows: int) -> str:

@@ -8,7 +8,6 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -139,8 +138,4 @@ def edited(table: Table, edits: Sequence[Edits]) -> Table:
             if column not in text and not isinstance(value, int | float):
                 text[column] = numbers[:, column].astype(object)
             text.get(column, numbers[:, column])[row] = value
-    data = table.layout.build(numbers, text).data
-    if len(text) > len(table.text):  # a column of numbers now holds a level
-        dtypes = data.dtypes if isinstance(data, pd.DataFrame) else [data.dtype] * data.shape[1]
-        return Table(data, replace(table.layout, dtypes=tuple(dtypes)))
-    return Table(data, table.layout)
+    return table.with_values(numbers, text)

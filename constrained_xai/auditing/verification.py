@@ -10,22 +10,24 @@ from pathlib import Path
 from typing import Any
 
 from constrained_xai import __version__
-from constrained_xai.auditing.case import Case, deploy
+from constrained_xai.auditing.case import Case, deploy, theory_of
 from constrained_xai.auditing.checks import CHECKS
-from constrained_xai.auditing.checks.identity import hashes
 from constrained_xai.auditing.evidence import file_hashes, malformed, read_evidence, saved_hashes
 from constrained_xai.auditing.findings import Finding
-from constrained_xai.auditing.fingerprint import fingerprint
+from constrained_xai.auditing.fingerprint import fingerprint, hashes
 from constrained_xai.auditing.ledger import Ledger
 from constrained_xai.auditing.page import Contents
-from constrained_xai.auditing.report import named_exports
-from constrained_xai.auditing.values import Json, decode_table, digest
+from constrained_xai.auditing.request import named_exports
+from constrained_xai.auditing.values import Json, decode, decode_table, digest
 from constrained_xai.batches import Runner
 from constrained_xai.errors import IncompleteWarning, InputError, UnsupportedModelError, suggestion
-from constrained_xai.explainer import Explainer, subject_of
+from constrained_xai.explainer import subject_of
 from constrained_xai.explanations.running import check_time_limit
 from constrained_xai.explanations.subject import Subject
-from constrained_xai.model.sources import Source, load_source
+from constrained_xai.model.deployment import Deployment
+from constrained_xai.model.sources import Source
+from constrained_xai.model.table import Table
+from constrained_xai.tabulation import as_trees
 
 PRINTED_FAILURES = 12
 
@@ -132,15 +134,24 @@ def verify(
     path, seconds, runner = Path(folder), check_time_limit(time_limit), Runner(n_jobs)
     findings: tuple[Finding, ...] = ()
     evidence = read_evidence(path)
-    source = subject_of(model).deployment.source if isinstance(model, Explainer) else load_source(model)
-    others = {
-        name: own if isinstance(own, Subject) else load_source(own)
-        for name, own in named_exports(exports).items()
-    }
     with malformed(path):
         inputs, audited = evidence["inputs"], list(evidence["inputs"]["exports"])
         sha256 = digest({key: part for key, part in evidence.items() if key != "sha256"})
         ledger = Ledger(same_release=inputs["versions"]["constrained-xai"] == __version__)
+        rows, theory, names = (
+            decode_table(inputs["rows"]),
+            theory_of(inputs),
+            list(map(decode, inputs["names"])),
+        )
+
+    def read(given: Any) -> Source | Subject:
+        return given if isinstance(given, Subject) else as_trees(given, rows.native, theory, names)
+
+    source, others = (
+        read(subject_of(model)),
+        {name: read(own) for name, own in named_exports(exports).items()},
+    )
+    source = source.deployment.source if isinstance(source, Subject) else source
     for name in (name for name in others if name not in audited):
         raise InputError(f"The audit has no export {name!r}.{suggestion(name, audited)} It has {audited}.")
     with malformed(path), warnings.catch_warnings():
@@ -148,7 +159,7 @@ def verify(
         ledger.require(
             sha256 == evidence["sha256"], "The evidence was changed after the audit: its hash differs."
         )
-        if deployment := _audited_model(source, inputs, ledger):
+        if deployment := _audited_model(source, inputs, rows, ledger):
             case = Case(inputs, deployment, runner, seconds, seconds, others)
             _check_shape(case)
             for check in CHECKS:
@@ -173,9 +184,8 @@ def verify(
     )
 
 
-def _audited_model(source: Source, inputs: Json, ledger: Ledger) -> Any:
+def _audited_model(source: Source, inputs: Json, rows: Table, ledger: Ledger) -> Deployment | None:
     """Return the model at the audit's cut-off, or None if it is another one."""
-    rows = decode_table(inputs["rows"])
     try:
         deployment = deploy(source, inputs, rows)
         own = fingerprint(deployment)

@@ -7,9 +7,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from constrained_xai.auditing.auditor import audit
 from constrained_xai.auditing.evidence import check_folder
 from constrained_xai.auditing.findings import FindingsError
-from constrained_xai.auditing.report import audit
 from constrained_xai.cli.arguments import (
     class_named,
     classes_of,
@@ -54,6 +54,7 @@ def run(options: Namespace) -> Outcome:
         },
         monotone=_monotone(options, list(X)),
         exports=load_exports(options),
+        atol=options.atol,
         reference=reference,
         title=options.title,
         max_rows=options.max_rows,

@@ -9,8 +9,9 @@ from pathlib import Path
 from textwrap import indent
 
 from constrained_xai import demo
+from constrained_xai.auditing.auditor import audit
 from constrained_xai.auditing.evidence import check_folder
-from constrained_xai.auditing.report import Report, audit
+from constrained_xai.auditing.report import Report
 from constrained_xai.cli.outcome import PASSED, Outcome
 from constrained_xai.explainer import Explainer
 from constrained_xai.explanations.actions import Actions

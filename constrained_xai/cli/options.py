@@ -120,6 +120,12 @@ def _audit(own: argparse.ArgumentParser) -> None:
     _list(own, "--decreasing", "COLUMN", "the score must not rise as it grows")
     _list(own, "--export", "FILE", "other files of the model, to prove equivalent")
     own.add_argument(
+        "--atol",
+        type=float,
+        metavar="D",
+        help="how far their outputs may be from the model's (default: rounding)",
+    )
+    own.add_argument(
         "--reference",
         default="all",
         metavar="WHICH",

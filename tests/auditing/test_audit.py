@@ -269,7 +269,7 @@ def test_an_export_that_only_rounding_leaves_open_is_proved_within_its_bound(tmp
     X, y = numbers()
     model = RandomForestClassifier(8, max_depth=4, random_state=0).fit(X, y > 6)
     explainer, exports = cx.Explainer(model, X), {"ONNX": to_onnx(model)}
-    monkeypatch.setattr("constrained_xai.auditing.checks.exports.ATOL", 3e-7)
+    monkeypatch.setattr("constrained_xai.auditing.request.ATOL", 3e-7)
     monkeypatch.setattr("constrained_xai.verdicts.equivalence.LEAF_NODES", 1)
     with pytest.warns(cx.IncompleteWarning):
         bound = explainer.equivalent(exports["ONNX"], atol=3e-7).bound
@@ -278,6 +278,31 @@ def test_an_export_that_only_rounding_leaves_open_is_proved_within_its_bound(tmp
     assert finding.mark == "proved" and "leaves 0.0000003 open" in finding.detail
     assert float(finding.statement.split()[4]) == bound > 3e-7
     verified(report, model, tmp_path, exports=exports)
+    strict = cx.audit(explainer, X[:3], exports=exports, atol=3e-7, **QUICK)
+    assert marks(strict)["exports:ONNX"] == "undecided" and "within 0.0000003 of" in str(strict)
+
+
+def test_how_close_an_export_must_be_follows_the_size_of_the_predictions(tmp_path):
+    X, y = numbers()
+    model = RandomForestRegressor(3, max_depth=3, random_state=0).fit(X, 31_415.9 * y)
+    explainer, exports = cx.Explainer(model, X, threshold=200_000), {"ONNX": to_onnx(model)}
+    assert explainer.equivalent(exports["ONNX"]).holds is False  # float32 has no such digits
+    report = cx.audit(explainer, X[:5], exports=exports, **QUICK)
+    assert "proved     ONNX always scores within 10 of the model." in str(report)
+    verified(report, model, tmp_path, exports=exports)
+    assert marks(cx.audit(explainer, X[:5], exports=exports, atol=1e-5, **QUICK))["exports:ONNX"] == "refuted"
+    with pytest.raises(cx.InputError, match="there are none"):
+        cx.audit(explainer, X[:5], atol=1)
+
+
+def test_a_tabulated_model_is_verified_as_it_was_given(tmp_path):
+    def granted(income, debts):
+        return income > debts
+
+    X = pd.DataFrame({"income": [1, 2, 0, 3], "debts": [1, 1, 0, 3]})
+    report = cx.audit(cx.Explainer(granted, X), X[:2], exports={"copy": granted}, **QUICK)
+    verified(report, granted, tmp_path, exports={"copy": granted})
+    assert not cx.verify(tmp_path / "verified", lambda income, debts: income >= debts).ok
 
 
 def test_large_data_is_sampled_and_says_so(world, tmp_path, monkeypatch):

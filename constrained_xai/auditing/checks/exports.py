@@ -29,14 +29,14 @@ from constrained_xai.verdicts.alignment import Alignment, Side
 from constrained_xai.verdicts.equivalence import Equivalence, equivalent
 from constrained_xai.verdicts.verdict import Verdict
 
-ATOL = 1e-5  # above float32's rounding of a probability, and below any difference that matters
+UNSTATED = {"atol": 1e-5, "given": False}  # what evidence means that has no "closeness"
 
 
 def gather(case: Case) -> Json:
-    claims = []
+    claims, asked = [], case.inputs.get("closeness", UNSTATED)
     for name in case.inputs["exports"]:
-        verdict, atol = equivalent(case.subject, case.exports[name], ATOL), ATOL
-        if verdict.holds is None and verdict.bound:  # only the rounding of sums stands in the way
+        verdict = equivalent(case.subject, case.exports[name], atol := asked["atol"])
+        if verdict.holds is None and verdict.bound and not asked["given"]:  # only rounding stands in the way
             atol, verdict = verdict.bound, replace(verdict, holds=True)
         claim = {"name": name, "sha256": fingerprint(_side(case, name).deployment), "atol": atol}
         claims.append(claim | {part: record(case, own) for part, own in _parts(verdict).items()})
@@ -69,6 +69,7 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
         yield Omission(
             "No export was compared. If another file is what runs in production, pass it in exports."
         )
+    asked = case.inputs.get("closeness", UNSTATED)
     for claim in claims["exports"]:
         name, statements = claim["name"], _statements(claim)
         yield Heading(f"Export: {name}")
@@ -77,10 +78,10 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
         yield Grid([], lines, note=note)
         for part, words in statements.items():
             own, detail = claim[part], ""
-            if part == "scores" and claim["atol"] > ATOL:
-                detail = f"Proved within that; the rounding of sums leaves {_decimal(ATOL)} open."
+            if part == "scores" and claim["atol"] > asked["atol"]:
+                detail = f"Proved within that; the rounding of sums leaves {_decimal(asked['atol'])} open."
             elif own["holds"] is None:
-                detail = "Time ran out."
+                detail = "Time ran out" + ", or the rounding of sums leaves it open" * asked["given"] + "."
             if own["witness"]:
                 ours, theirs = map(decode, own["predictions"])
                 texts = (

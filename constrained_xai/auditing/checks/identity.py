@@ -10,21 +10,11 @@ import numpy as np
 from constrained_xai.auditing.blocks import Code, Grid, Omission, some
 from constrained_xai.auditing.case import Case
 from constrained_xai.auditing.check import Check, Section
-from constrained_xai.auditing.values import Json, digest
+from constrained_xai.auditing.fingerprint import hashes
+from constrained_xai.auditing.values import Json
 from constrained_xai.model.heads import Cut
 from constrained_xai.results.wording import shown
 from constrained_xai.theory.wording import counted
-
-
-def hashes(inputs: Json) -> dict[str, str]:
-    """Return the SHA-256 of the model, the data and the theory."""
-    data = [
-        inputs["index"],
-        inputs["rows"],
-        inputs["outcomes"],
-        [own["values"] for own in inputs["protected"]],
-    ]
-    return {"model": inputs["model"]["sha256"], "data": digest(data), "theory": digest(inputs["theory"])}
 
 
 def present(case: Case, claims: Json) -> Iterator[Any]:
