@@ -12,12 +12,14 @@ import numpy as np
 from constrained_xai.circuits.checking import CheckedBuilder, Part, children_first
 from constrained_xai.circuits.compiling import compile_cnf, gates_of
 from constrained_xai.circuits.files import read_dimacs, read_nnf
-from constrained_xai.circuits.form import BooleanSource, Clauses, check_width
+from constrained_xai.circuits.form import BooleanSource, check_width
 from constrained_xai.circuits.gates import FALSE, TRUE, Builder, Gates, define, leaf
 from constrained_xai.circuits.limits import MAX_SIZE, TIME_LIMIT, Limits, TooLargeError
 from constrained_xai.circuits.passes import evaluate
 from constrained_xai.errors import UnsupportedModelError
 from constrained_xai.model.deployment import Deployment
+from constrained_xai.shapley.outputs import label_model
+from constrained_xai.theory.cnf import Cnf
 
 Names = Sequence[Hashable] | None
 
@@ -150,8 +152,6 @@ class Circuit(BooleanSource):
     @classmethod
     def from_tree(cls, tree: Any, *, feature_names: Names = None) -> Circuit:
         """Take a single tree of two classes over features that are 0 or 1. Its second class is the label 1."""
-        from constrained_xai.shapley.outputs import label_model
-
         deployment = Deployment(tree)
         model, names = deployment.model(deployment.layout), deployment.reader.names
         if model.trees.size != 1 or len(model.heads) != 1 or np.asarray(model.heads[0].classes).size != 2:
@@ -175,7 +175,7 @@ class Circuit(BooleanSource):
     def evaluate(self, bits: np.ndarray) -> np.ndarray:
         return evaluate(self.gates, bits)
 
-    def encode(self, cnf: Clauses, inputs: Sequence[int], true: int) -> int:
+    def encode(self, cnf: Cnf, inputs: Sequence[int], true: int) -> int:
         nodes = [sign * literal for literal in (true, *inputs) for sign in (-1, 1)]
         for a, b, c, d in self.gates.wires.tolist():
             nodes.append(cnf.new_boolean())

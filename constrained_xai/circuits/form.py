@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -19,19 +19,12 @@ from constrained_xai.model.inputs import Reader
 from constrained_xai.model.sets import CellSets, from_runs
 from constrained_xai.model.sources import Source
 from constrained_xai.model.table import Layout, Table
+from constrained_xai.theory.cnf import Cnf
 from constrained_xai.theory.types import Boolean
 
 MAX_INPUTS = 100_000  # each is a column with a name and a type; circuits that people compile have hundreds
 
 _ONE = 3  # the cell of 1, after those below 0, of 0, and between the two
-
-
-class Clauses(Protocol):
-    """A growing CNF in DIMACS numbers."""
-
-    clauses: list[list[int]]
-
-    def new_boolean(self) -> int: ...
 
 
 class BooleanSource(Source):
@@ -49,7 +42,7 @@ class BooleanSource(Source):
         """Return a Boolean for each row of Booleans."""
         raise NotImplementedError
 
-    def encode(self, cnf: Clauses, inputs: Sequence[int], true: int) -> int:
+    def encode(self, cnf: Cnf, inputs: Sequence[int], true: int) -> int:
         """Add clauses that define the output from the literals of the inputs, and return its literal."""
         raise NotImplementedError
 

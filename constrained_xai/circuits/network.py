@@ -13,7 +13,7 @@ import numpy as np
 
 from constrained_xai.circuits.circuit import Circuit
 from constrained_xai.circuits.compiling import compile_layers
-from constrained_xai.circuits.form import BooleanSource, Clauses
+from constrained_xai.circuits.form import BooleanSource
 from constrained_xai.circuits.limits import MAX_SIZE, TIME_LIMIT, Limits, TooLargeError
 from constrained_xai.circuits.thresholds import Diagram, unit_diagram
 from constrained_xai.errors import UnsupportedModelError
@@ -101,7 +101,7 @@ class BinaryNetwork(BooleanSource):
             bits = sums >= 0
         return bits[:, 0]
 
-    def encode(self, cnf: Clauses, inputs: Sequence[int], true: int) -> int:
+    def encode(self, cnf: Cnf, inputs: Sequence[int], true: int) -> int:
         for layer in self._diagrams:
             outputs = []
             for diagram in layer:

@@ -66,12 +66,12 @@ class Counterfactuals(Contrasts):
         subject: Subject,
         x: Any,
         *,
-        minimal: Minimal = "subset",
-        fixed: Sequence[Hashable] = (),
-        where: str | None = None,
-        max_changes: int | None = None,
-        target: Any = None,
-        time_limit: float | None = None,
+        minimal: Minimal,
+        fixed: Sequence[Hashable],
+        where: str | None,
+        max_changes: int | None,
+        target: Any,
+        time_limit: float | None,
     ) -> None:
         table, seconds = subject.one_row(x), subject.seconds(time_limit)
         setting = subject.setting(table.layout)

@@ -102,7 +102,7 @@ class Contrast(Result):
         original = decision(self._setting, self.original)
         if self._target is None:
             verb = "exists" if self.status == Status.IMPOSSIBLE else "was found"
-            return f"Predicted {original}, and no contrast {verb}"
+            return f"Predicted {original}, and no {type(self).__name__.lower()} {verb}"
         if not self._changed:
             return f"Predicted {original} already"
         if self.prediction == self.original:

@@ -85,9 +85,6 @@ class Plan(Contrast):
                 yield str(own.name)
 
     def _headline(self) -> str:
-        if self._target is None:
-            ending = "exists" if self.status == Status.IMPOSSIBLE else "was found"
-            return f"Predicted {decision(self._setting, self.original)}, and no plan {ending}"
         if not self._changed:
             return super()._headline()
         return f"{super()._headline().removesuffix(', if')}, at cost {self.cost:.3g}, if"
