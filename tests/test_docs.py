@@ -40,8 +40,9 @@ def run_page(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_of_a_page_runs(page):
+def test_code_of_a_page_runs_and_leaves_no_file(page, tmp_path):
     run_page(page)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_failing_block_fails_at_its_line(tmp_path):

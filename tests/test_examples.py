@@ -24,7 +24,7 @@ def test_example_runs(path, tmp_path):
         [sys.executable, path], cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8"
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.strip()
+    assert done.stdout.strip() and not list(tmp_path.iterdir())
     phrases = SAYS.get(path.stem, {})
     assert {phrase: done.stdout.count(phrase) for phrase in phrases} == phrases
 
