@@ -1,6 +1,7 @@
-"""Where onnxruntime departs from the standard for ``TreeEnsemble``, ask the installed release."""
+"""Where onnxruntime departs from the standard, or from its other releases, ask the installed release."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from onnx import helper, numpy_helper
@@ -27,6 +28,23 @@ def transform_name(code: int) -> str:
         return {0: "NONE", 3: "SOFTMAX_ZERO", 4: "PROBIT"}[code]
     outputs = _stumps([np.ones(1)] * 2, np.ones((1, 2), np.float32), code)
     return "SOFTMAX" if outputs[0, 0] == 0.5 else "LOGISTIC"
+
+
+def transforms_fractions() -> bool:
+    """Is LOGISTIC applied to a binary classifier with no negative weight? Older releases skip it there."""
+    leaf = {
+        "nodes_modes": ["LEAF"],
+        "nodes_values": [0.0],
+        "class_weights": [0.0],
+        "classlabels_int64s": [0, 1],
+    }
+    ids = ["class_ids", "class_nodeids", "class_treeids"]
+    ids += [f"nodes_{own}ids" for own in ("tree", "node", "feature", "truenode", "falsenode")]
+    given: dict[str, Any] = leaf | {name: [0] for name in ids} | {"post_transform": "LOGISTIC"}
+    node = helper.make_node("TreeEnsembleClassifier", ["X"], ["label", "Y"], domain="ai.onnx.ml", **given)
+    return bool(
+        run_node(node, [np.zeros((1, 1), np.float32)], [helper.make_opsetid("ai.onnx.ml", 3)])[1][0, 1]
+    )
 
 
 def _stumps(sets: Sequence[np.ndarray], rows: np.ndarray, transform: int) -> np.ndarray:

@@ -123,7 +123,8 @@ def _binary(
         opposite = not len(base) and np.array_equal(values[:, 0], -values[:, 1])
         mirrored = ids == [0, 1] and (len(base) == 2 or opposite)
     link = None
-    if mirrored and transform == "LOGISTIC":
+    skipped = fractions and ids == [0] and transform == "LOGISTIC" and not quirks.transforms_fractions()
+    if mirrored and transform == "LOGISTIC" and not skipped:
         link = logistic_pair
     elif mirrored and fractions and ids == [0]:
         link = fraction_pair
