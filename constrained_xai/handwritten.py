@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,18 @@ from constrained_xai.model.sources import Source
 from constrained_xai.model.table import Layout
 from constrained_xai.model.trees import Trees
 from constrained_xai.theory.cells import refine_axis
-from constrained_xai.theory.formulas import ORDERS, And, Atom, Formula, Not, atoms
+from constrained_xai.theory.formulas import ORDERS, And, Atom, Formula, Not, atoms, evaluate
 from constrained_xai.theory.language import parse
 from constrained_xai.theory.theory import Theory
-from constrained_xai.theory.types import Boolean, Categorical, FeatureType, Leveled, Real, is_number
+from constrained_xai.theory.types import (
+    Boolean,
+    Categorical,
+    FeatureType,
+    Leveled,
+    Real,
+    is_number,
+    sorted_levels,
+)
 
 MAX_NODES = 1_000_000  # "and" and "or" repeat a branch, which can double the tree at each level
 
@@ -89,7 +97,7 @@ class Tree(Source):
     def classes_(self) -> np.ndarray:
         """The labels, sorted."""
         ends = (end for node in self._nodes() for end in (node.yes, node.no) if not isinstance(end, Tree))
-        labels = sorted(dict.fromkeys(ends), key=lambda own: (0, own) if is_number(own) else (1, str(own)))
+        labels = sorted_levels(dict.fromkeys(ends))
         return np.array(labels, None if all(map(is_number, labels)) else object)
 
     @cached_property
@@ -127,7 +135,7 @@ class Tree(Source):
             if not isinstance(node, Tree):
                 labels[rows] = node
             elif len(rows):
-                holds = self._holds(node.formula, values, rows)
+                holds = evaluate(node.formula, partial(self._holds, values, rows))
                 stack += [(node.yes, rows[holds]), (node.no, rows[~holds])]
         return labels[0] if single else labels
 
@@ -140,10 +148,7 @@ class Tree(Source):
         for column, (name, kind) in enumerate(self._kinds.items()):
             uncut: Axis = LevelAxis.uncut() if _holds_text(kind) else NumberAxis.uncut()
             axes.append(axis := refine_axis(name, uncut, kind, [a for a in self._tests[name] if a.values])[0])
-            if isinstance(axis, LevelAxis):
-                samples = np.fromiter([*axis.levels, axis.stranger(), np.nan], object)
-            else:
-                samples = np.r_[axis.edges()[1], np.nan]
+            samples = axis.samples() if isinstance(axis, LevelAxis) else np.r_[axis.edges()[1], np.nan]
             for atom in self._tests[name]:
                 numbers[atom] = len(sets)
                 sets.append((column, atom.holds(samples, kind)))
@@ -205,13 +210,8 @@ class Tree(Source):
                 atom.holds(np.empty(0), kinds[name])  # refuses a test that does not fit the type
         return kinds
 
-    def _holds(self, formula: Formula, values: Mapping[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
-        if isinstance(formula, Atom):
-            return formula.holds(values[formula.name][rows], self._kinds[formula.name])
-        if isinstance(formula, Not):
-            return ~self._holds(formula.part, values, rows)
-        parts = [self._holds(part, values, rows) for part in formula.parts]
-        return np.all(parts, axis=0) if isinstance(formula, And) else np.any(parts, axis=0)
+    def _holds(self, values: Mapping[str, np.ndarray], rows: np.ndarray, atom: Atom) -> np.ndarray:
+        return atom.holds(values[atom.name][rows], self._kinds[atom.name])
 
 
 def _first_test(formula: Formula, yes: Any, no: Any) -> tuple[Atom, Any, Any]:

@@ -26,7 +26,15 @@ from constrained_xai.model.table import Layout, Table
 from constrained_xai.model.trees import Trees
 from constrained_xai.theory.inference import infer_types, read_data
 from constrained_xai.theory.theory import as_theory
-from constrained_xai.theory.types import Categorical, FeatureType, Integer, Leveled, Real, is_number
+from constrained_xai.theory.types import (
+    Categorical,
+    FeatureType,
+    Integer,
+    Leveled,
+    Real,
+    is_number,
+    sorted_levels,
+)
 
 MAX_ROWS = 1 << 16  # the tree can need a leaf for each, and every query walks it
 MAX_CLASSES = 256  # each leaf has a number a class
@@ -241,7 +249,7 @@ def _answers(model: Any, rows: Table) -> tuple[np.ndarray, np.ndarray, Head]:
     if regressor:
         return labels.astype(float), labels.astype(float)[:, None], Head(range(1))
     if classes is None:
-        distinct = sorted(set(labels.tolist()), key=lambda own: (0, own) if is_number(own) else (1, str(own)))
+        distinct = sorted_levels(set(labels.tolist()))
         classes = np.array([False, True] if labels.dtype == bool else distinct, labels.dtype)
     if len(classes := np.asarray(classes)) > MAX_CLASSES:
         raise _UntabulatedError(

@@ -14,10 +14,11 @@ import pandas as pd
 
 from constrained_xai.errors import InputError, UnsupportedModelError
 from constrained_xai.model.building import arithmetic, build_model
+from constrained_xai.model.containers import dtypes_of
 from constrained_xai.model.floats import cast_at_most, just_below
 from constrained_xai.model.form import Model
 from constrained_xai.model.sources import Source
-from constrained_xai.model.table import Layout, dtypes_of
+from constrained_xai.model.table import Layout
 from constrained_xai_adapters import frames
 from constrained_xai_adapters.cells import number_axes, read_as, with_codes
 from constrained_xai_adapters.files import reading, unfitted

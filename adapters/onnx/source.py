@@ -11,10 +11,11 @@ import pandas as pd
 
 from constrained_xai.errors import InputError, UnsupportedModelError
 from constrained_xai.model.building import arithmetic, build_model
+from constrained_xai.model.containers import dtypes_of
 from constrained_xai.model.form import Model
 from constrained_xai.model.probing import look_through
 from constrained_xai.model.sources import Source
-from constrained_xai.model.table import Layout, Table, dtypes_of
+from constrained_xai.model.table import Layout, Table, array_table
 from constrained_xai_adapters import frames
 from constrained_xai_adapters.cells import with_codes
 from constrained_xai_adapters.files import reading
@@ -88,9 +89,7 @@ class OnnxSource(Source):
             values, *zeros = before(feed(table.data, self.inputs))
             if any(tensor.any() for tensor in zeros):
                 raise InputError("A missing or infinite value spoils the bins of other columns.")
-            return Table(
-                values, Layout("array", tuple(range(values.shape[1])), (values.dtype,) * values.shape[1])
-            )
+            return array_table(values)
 
         dtypes = tuple(dtype if dtype in (np.float32, object) else np.dtype(float) for dtype in self.types)
         layout = Layout("array" if len(set(dtypes)) == 1 else "pandas", tuple(range(self.n_columns)), dtypes)

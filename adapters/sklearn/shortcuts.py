@@ -13,7 +13,7 @@ from scipy.sparse import csr_matrix, issparse
 from sklearn.compose import ColumnTransformer
 
 from constrained_xai.model.probing import Shortcut
-from constrained_xai.model.table import Layout, Table
+from constrained_xai.model.table import Layout, Table, array_table
 from constrained_xai_adapters.sklearn.tracing import run
 
 
@@ -50,7 +50,4 @@ def as_numbers(rows: Any) -> Table:
     """Return the result of a step as a float64 array."""
     if isinstance(rows, pd.DataFrame):
         rows = rows.to_numpy(np.float64, na_value=np.nan)
-    numbers = np.asarray(rows.toarray() if issparse(rows) else rows, np.float64)
-    return Table(
-        numbers, Layout("array", tuple(range(numbers.shape[1])), (numbers.dtype,) * numbers.shape[1])
-    )
+    return array_table(np.asarray(rows.toarray() if issparse(rows) else rows, np.float64))

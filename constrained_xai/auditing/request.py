@@ -19,7 +19,7 @@ from constrained_xai.explanations.moves import Moves
 from constrained_xai.explanations.setting import Setting
 from constrained_xai.explanations.spreads import scale_of
 from constrained_xai.explanations.subject import Subject
-from constrained_xai.model.inputs import from_polars
+from constrained_xai.model.foreign import from_polars
 from constrained_xai.model.sources import comes_from
 from constrained_xai.model.table import Table
 from constrained_xai.theory.files import to_text

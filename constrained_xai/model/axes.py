@@ -5,6 +5,7 @@ Cells are numbered from 0. The first ``n_ordered`` have an order, and the last i
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -53,7 +54,7 @@ class NumberAxis:
         """
         tops = round_down(self.cuts, dtype)
         with np.errstate(over="ignore"):
-            return np.append([-np.inf], np.nextafter(tops, np.inf)), np.append(tops, [np.inf])
+            return np.concatenate([[-np.inf], np.nextafter(tops, np.inf)]), np.concatenate([tops, [np.inf]])
 
     def refine(self, cuts: ArrayLike) -> tuple[NumberAxis, np.ndarray]:
         """Add cuts. Return the new axis, and for each of its cells the old cell that holds it."""
@@ -111,10 +112,11 @@ class LevelAxis:
         known = [level for level in self.levels if level is not None]
         if known and all(isinstance(level, int | float | np.number) for level in known):
             return max(known) + 1
-        name = "other"
-        while name in self._cells:
-            name += "*"
-        return name
+        return unlisted(self._cells)
+
+    def samples(self) -> np.ndarray:
+        """Return a value of each cell."""
+        return np.fromiter([*self.levels, self.stranger(), np.nan], object)
 
     @cached_property
     def _cells(self) -> dict[Any, int]:
@@ -122,3 +124,11 @@ class LevelAxis:
 
 
 Axis = NumberAxis | LevelAxis
+
+
+def unlisted(levels: Container[Any]) -> str:
+    """Return a name for a level that is none of these."""
+    name = "other"
+    while name in levels:
+        name += "*"
+    return name

@@ -71,13 +71,13 @@ def build_model(
     orders, rights = _lay_out(raw_trees)
     root = np.r_[0, np.cumsum([len(order) for order in orders])].astype(np.int32)
 
-    def gather(name: str, dtype: type) -> np.ndarray:
-        parts = [
-            np.asarray(getattr(tree, name))[order] for tree, order in zip(raw_trees, orders, strict=True)
-        ]
+    def gather(name: str, dtype: type, nodes: Sequence[np.ndarray] = orders) -> np.ndarray:
+        arrays = (np.asarray(getattr(tree, name)) for tree in raw_trees)
+        parts = [array.take(own, axis=0) for array, own in zip(arrays, nodes, strict=True)]
         return np.concatenate(parts, dtype=dtype, casting="unsafe")
 
-    inner = gather("left", np.int32) >= 0
+    inner = np.concatenate(rights) > 0
+    forks = [order[own > 0] for order, own in zip(orders, rights, strict=True)]
     right = np.concatenate([own + first for own, first in zip(rights, root, strict=False)])
     value = gather("value", np.float64).reshape(len(inner), -1)
     value[inner] = 0
@@ -91,14 +91,14 @@ def build_model(
         for node, position in zip(order.tolist(), positions, strict=True)
         if node in tree.ranges
     }
-    column, cut = gather("column", np.int64)[inner], gather("cut", np.float64)[inner]
+    column, cut = gather("column", np.int64, forks), gather("cut", np.float64, forks)
     cut[list(ranges)] = np.inf
     _check_numbers(column, n_columns, cut, value, first_score, arithmetic)
 
     limits = _finite_limits(precision) if not accepts_infinite else np.empty(0)
     axes, rank = _axes(column, cut, ranges, n_columns, limits, precision, accepts_missing)
     split = np.full(len(inner), -1, np.int32)
-    splits, split[inner] = _splits(axes, column, rank, gather("missing_left", bool)[inner], ranges)
+    splits, split[inner] = _splits(axes, column, rank, gather("missing_left", bool, forks), ranges)
     cover = None if raw_trees[0].cover is None else gather("cover", np.float64)
     trees = Trees(root, split, right, value, first_score)
     return Model(axes, splits, trees, arithmetic, tuple(heads), cover, trees_per_round)
@@ -109,7 +109,7 @@ def _malformed(what: str) -> UnsupportedModelError:
 
 
 def _lay_out(raw_trees: Sequence[RawTree]) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Return each tree's reachable nodes in preorder, and the positions of their right children."""
+    """Return each tree's reachable nodes in preorder, and the positions of their right children (0 at a leaf)."""
     orders, rights, room = [], [], MAX_NODES
     stack = np.empty((MAX_DEPTH + 2, 3), np.int64)
     for number, tree in enumerate(raw_trees):

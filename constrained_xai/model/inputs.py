@@ -13,8 +13,10 @@ import numpy as np
 import pandas as pd
 
 from constrained_xai.errors import InputError, suggestion
+from constrained_xai.model.containers import dtypes_of
+from constrained_xai.model.foreign import from_dmatrix, from_polars
 from constrained_xai.model.sources import Source, comes_from
-from constrained_xai.model.table import Container, Layout, Table, dtypes_of
+from constrained_xai.model.table import Container, Layout, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +72,7 @@ class Reader:
         if comes_from(X, "polars"):
             return self._frame(from_polars(X), "polars"), False
         if comes_from(X, "xgboost") and hasattr(X, "get_data"):
-            return self._read(_from_dmatrix(X))
+            return self._read(from_dmatrix(X))
         if comes_from(X, "scipy"):
             rows = X.reshape(1, -1).tocsr() if X.ndim == 1 else X.tocsr()
             self._check_width(rows.shape[1])
@@ -216,39 +218,6 @@ def _joined(label: Hashable) -> str:
 
 def _respelled(label: Hashable) -> str:
     return re.sub(r"\W", "_", str(label))
-
-
-def from_polars(frame: Any) -> pd.DataFrame:
-    """Convert column by column, which needs no Arrow library."""
-    if not hasattr(frame, "get_columns"):
-        raise InputError(f"X is a polars {type(frame).__name__}; pass a polars DataFrame.")
-
-    def convert(values: Any) -> pd.Series:
-        array = values.to_numpy()
-        if (kind := values.dtype.base_type().__name__) in ("Categorical", "Enum"):
-            return pd.Series(
-                pd.Categorical(array, values.dtype.categories.to_list() if kind == "Enum" else None)
-            )
-        return pd.Series(array, dtype=array.dtype)
-
-    return pd.DataFrame({values.name: convert(values) for values in frame.get_columns()})
-
-
-def _from_dmatrix(matrix: Any) -> pd.DataFrame | np.ndarray:
-    """Return the values of an XGBoost DMatrix, which leaves out exactly the missing ones."""
-    if (
-        type(matrix).__name__ != "DMatrix"
-        or "c" in (matrix.feature_types or ())
-        or len(matrix.get_base_margin())
-    ):
-        raise InputError(
-            f"This {type(matrix).__name__} holds bins, category codes or a base_margin, and not plain values. "
-            "Pass the frame that it was made from."
-        )
-    stored = matrix.get_data().tocoo()
-    values = np.full(stored.shape, np.nan, np.float32)
-    values[stored.row, stored.col] = stored.data
-    return pd.DataFrame(values, columns=matrix.feature_names) if matrix.feature_names else values
 
 
 def _distinct(labels: Any, owner: str) -> tuple[Hashable, ...]:

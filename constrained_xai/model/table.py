@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
 from numbers import Real
 from typing import Any, Literal
 
@@ -13,13 +12,13 @@ import numpy as np
 import pandas as pd
 
 from constrained_xai.errors import InputError
+from constrained_xai.model.containers import WHOLE_FLOATS, cast, contain, dtypes_of, unguessed
+from constrained_xai.model.foreign import to_polars
 
 Container = Literal["pandas", "polars", "array", "sparse"]
-_FRAMES = ("pandas", "polars")
 
 FEW_VALUES = 2048  # up to here, making them all objects is quicker than asking pandas for each column
 PART_VALUES = 1 << 17  # a megabyte of floats
-WHOLE_FLOATS = 2.0**53  # from here on, float64 skips whole numbers
 
 
 @dataclass(frozen=True)
@@ -57,8 +56,24 @@ class Layout:
     def plain(self) -> bool:
         """Whether the rows are dense, and all their dtypes are NumPy's numbers of up to 64 bits."""
         return self.container != "sparse" and all(
-            isinstance(own, np.dtype) and own.kind in "biuf" and own.itemsize <= 8 for own in self._by_dtype
+            isinstance(own, np.dtype) and own.kind in "biuf" and own.itemsize <= 8 for own in self.by_dtype
         )
+
+    @cached_property
+    def by_dtype(self) -> dict[Any, np.ndarray]:
+        """The columns of each dtype."""
+        columns: dict[Any, list[int]] = {}
+        for column, dtype in enumerate(self.dtypes):
+            columns.setdefault(dtype, []).append(column)
+        return {dtype: np.array(own) for dtype, own in columns.items()}
+
+    @cached_property
+    def labels(self) -> pd.Index:
+        return pd.Index(self.names, tupleize_cols=False)
+
+    @property
+    def is_frame(self) -> bool:
+        return self.container in ("pandas", "polars")
 
     def build(self, numbers: np.ndarray, text: Mapping[int, Any] | None = None, index: Any = None) -> Table:
         """Make rows that keep a float64 matrix, with the columns in ``text`` taken from there.
@@ -68,76 +83,32 @@ class Layout:
         """
         if self.plain and not text:
             return _Matrix(numbers, self, index)
-        return Table(_labelled(self._data(numbers, text or {})[0], index), self)
+        return Table(_labelled(contain(self, numbers, text or {}), index), self)
 
     def adopt(self, values: np.ndarray, index: Any = None) -> Table:
         """Make rows of values that bring no dtypes. The table's layout has the dtypes that came of it."""
         numbers, own = np.full(values.shape, np.nan), self.number_columns
         try:
             numbers[:, own] = values[:, own]
-            apart: Sequence[int] = self.text_columns
+            apart: Sequence[int] = [*self.text_columns, *self.long_columns(numbers)]
         except (TypeError, ValueError):
             apart = range(len(self.dtypes))
-        narrow = (pair for pair in self._by_dtype.items() if pair[0] != np.float64)
-        if self.plain and not apart and all(_cast(numbers.T[own], dtype)[1].all() for dtype, own in narrow):
-            return _Matrix(numbers, self, index)
-        data, dtypes = self._data(numbers, {column: values[:, column] for column in apart})
-        return Table(_labelled(data, index), self if dtypes == self.dtypes else replace(self, dtypes=dtypes))
+        table = self.build(numbers, {column: values[:, column].astype(object) for column in apart}, index)
+        narrow = (pair for pair in self.by_dtype.items() if pair[0] != np.float64)
+        if isinstance(table, _Matrix) and all(cast(numbers.T[own], dtype)[1].all() for dtype, own in narrow):
+            return table
+        dtypes = dtypes_of(table.data)
+        return table if dtypes == self.dtypes else Table(table.data, replace(self, dtypes=dtypes))
 
-    def _data(self, numbers: np.ndarray, text: Mapping[int, Any]) -> tuple[Any, tuple[Any, ...]]:
-        """Return the rows in their container, and their dtypes."""
-        floats = not text and len(self._by_dtype) == 1 and self.dtypes[0] in (np.float32, np.float64)
-        if self.container in _FRAMES and not floats:
-            columns = self._fitted(numbers, text)
-            frame = pd.DataFrame(dict(enumerate(map(_unguessed, columns))), copy=False)
-            frame.columns = self._labels
-            return frame, tuple(values.dtype for values in columns)
-        if text and self.container == "array":
-            numbers = np.stack([np.asarray(text.get(n, own)) for n, own in enumerate(numbers.T)], axis=1)
-        matrix = (
-            numbers.copy("K") if floats and self.dtypes[0] == np.float64 else _fit(numbers, self.dtypes[0])
-        )
-        dtypes = (matrix.dtype,) * len(self.dtypes)
-        if self.container == "sparse":
-            return self._sparse(matrix), dtypes
-        if self.container == "array":
-            return matrix, dtypes
-        return pd.DataFrame(matrix, columns=self._labels, copy=False), dtypes
-
-    def _fitted(self, numbers: np.ndarray, text: Mapping[int, Any]) -> list[Any]:
-        """Return the columns. Those of one NumPy dtype are cast together, and alone only if they do not fit."""
-        fitted: dict[int, np.ndarray] = {}
-        for dtype, columns in self._by_dtype.items():
-            if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-                cast, fits = _cast(numbers.T[columns], dtype)
-                fitted.update(compress(zip(columns.tolist(), cast, strict=True), fits))
-        return [
-            fitted[column]
-            if column in fitted and column not in text
-            else _fit(text.get(column, numbers[:, column]), dtype)
-            for column, dtype in enumerate(self.dtypes)
-        ]
-
-    @cached_property
-    def _by_dtype(self) -> dict[Any, np.ndarray]:
-        columns: dict[Any, list[int]] = {}
-        for column, dtype in enumerate(self.dtypes):
-            columns.setdefault(dtype, []).append(column)
-        return {dtype: np.array(own) for dtype, own in columns.items()}
+    def long_columns(self, numbers: np.ndarray) -> list[int]:
+        """Return the columns of integers that may have been rounded on their way into these floats."""
+        if not len(columns := self._wide_integers):
+            return []
+        return columns[(np.abs(numbers[:, columns]) >= WHOLE_FLOATS).any(axis=0)].tolist()
 
     @cached_property
     def _wide_integers(self) -> np.ndarray:
         return np.flatnonzero(np.isin(self.type_codes, list(b"lLqQ")))
-
-    @cached_property
-    def _labels(self) -> pd.Index:
-        return pd.Index(self.names, tupleize_cols=False)
-
-    def _sparse(self, matrix: np.ndarray) -> Any:
-        from scipy.sparse import csr_matrix
-
-        stored = np.nonzero(~np.isnan(matrix) if np.isnan(self.absent) else matrix != 0)
-        return csr_matrix((matrix[stored], stored), shape=matrix.shape)
 
 
 class Table:
@@ -166,19 +137,7 @@ class Table:
                 if not isinstance(self.data, pd.DataFrame):
                     return self.data.astype(np.float32)
                 return self.data.astype({self.layout.names[column]: np.float32 for column in narrowed})
-        if self.layout.container != "polars":
-            return self.data
-        import polars
-
-        def convert(values: pd.Series) -> Any:
-            if isinstance(values.dtype, np.dtype) and values.dtype.kind != "O":
-                return polars.Series(values.to_numpy(), nan_to_null=True)
-            items = values.to_numpy(object, na_value=None).tolist()
-            if isinstance(values.dtype, pd.CategoricalDtype):
-                return polars.Series(items, dtype=polars.Enum(values.dtype.categories.tolist()))
-            return polars.Series(items, dtype=polars.String if values.isna().all() else None)
-
-        return polars.DataFrame({name: convert(values) for name, values in self.data.items()})
+        return to_polars(self.data) if self.layout.container == "polars" else self.data
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -210,7 +169,7 @@ class Table:
         return {column: self.data.iloc[:, column].to_numpy(object) for column in columns}
 
     @cached_property
-    def _objects(self) -> np.ndarray | None:
+    def _objects(self) -> Any:
         """All the values as objects, unless they are a large frame."""
         if not isinstance(self.data, pd.DataFrame):
             return self.data.astype(object)
@@ -238,7 +197,7 @@ class Table:
     def snapshot(self) -> Table:
         """Return a copy that later changes to the user's rows do not reach."""
         layout, small = self.layout, len(self) * len(self.layout.names) <= PART_VALUES
-        if not (layout.plain and (small or list(layout._by_dtype) == [np.float64])) or self._long_columns():
+        if not (layout.plain and (small or list(layout.by_dtype) == [np.float64])) or self._long_columns():
             return Table(self.data.copy(), layout)
         matrix = self.numbers.copy("C" if small else "K")
         if isinstance(self.data, pd.DataFrame):
@@ -255,37 +214,26 @@ class Table:
         return Table(frame, self.layout)
 
     def with_values(self, numbers: np.ndarray, text: Mapping[int, np.ndarray]) -> Table:
-        """Return these rows with other values, given as for ``Layout.build``."""
-        table = self.layout.build(numbers, text, self._index)
-        dates = [column for column in self.layout.text_columns if self.layout.dtypes[column].kind in "mM"]
-        if self.layout.container in _FRAMES and (rounded := [*self._long_columns(), *dates]):
-            table = Table(table.data, self.layout)
-            for column in rounded:
-                self._restore(table.data, column, numbers)
+        """Return these rows with other values, given as for ``Layout.build``.
+
+        Unchanged values that a float cannot carry stay as they are: dates, and long integers such as identifiers.
+        """
+        layout, exact = self.layout, {}
+        for column in self._long_columns():
+            own = self.data.iloc[:, column].to_numpy(object) if layout.is_frame else self._objects[:, column]
+            exact[column] = np.where(numbers[:, column] == self.numbers[:, column], own, numbers[:, column])
+        table = layout.build(numbers, {**exact, **text}, self._index)
+        for column in layout.text_columns if layout.is_frame else ():
+            dates = layout.dtypes[column].kind in "mM"
+            if (
+                dates
+                and column in text
+                and unguessed(self.text[column]).equals(unguessed(text[column].astype(object)))
+            ):
+                table.data.isetitem(column, self.data.iloc[:, column].array)
         if len(text) > len(self.text):  # a column of numbers, perhaps all missing, now holds a level
-            return Table(table.data, replace(self.layout, dtypes=dtypes_of(table.data)))
+            return Table(table.data, replace(layout, dtypes=dtypes_of(table.data)))
         return table
-
-    def _restore(self, frame: pd.DataFrame, column: int, numbers: np.ndarray) -> None:
-        """Put back the unchanged values that a float cannot carry: dates, and long integers such as identifiers."""
-        old, new = self.data.iloc[:, column], frame.iloc[:, column]
-        if column in self.text:
-            if _unguessed(self.text[column]).equals(_unguessed(new.to_numpy(object))):
-                frame.isetitem(column, old.array)
-        elif old.dtype == new.dtype:
-            frame.isetitem(column, old.where(numbers[:, column] == self.numbers[:, column], new.array).array)
-
-    @property
-    def _index(self) -> Any:
-        """The labels of the rows, if they have any."""
-        return getattr(self.data, "index", None)
-
-    def _long_columns(self) -> list[int]:
-        """Return the columns with integers that ``numbers`` may have rounded."""
-        columns = self.layout._wide_integers
-        if not len(columns):
-            return []
-        return columns[(np.abs(self.numbers[:, columns]) >= WHOLE_FLOATS).any(axis=0)].tolist()
 
     def chunks(self) -> Iterator[tuple[slice, Table]]:
         """Split into parts, to keep working memory flat."""
@@ -297,6 +245,14 @@ class Table:
             rows = slice(first, min(first + step, len(self)))
             yield rows, self.take(rows)
 
+    @property
+    def _index(self) -> Any:
+        """The labels of the rows, if they have any."""
+        return getattr(self.data, "index", None)
+
+    def _long_columns(self) -> list[int]:
+        return [] if self.layout.container == "sparse" else self.layout.long_columns(self.numbers)
+
 
 class _Matrix(Table):
     """Rows of a plain layout, held as numbers. A frame costs more than a search, so it is made on demand."""
@@ -306,14 +262,14 @@ class _Matrix(Table):
     def __init__(self, matrix: np.ndarray, layout: Layout, index: Any = None, columns: Any = None) -> None:
         self.numbers = _contiguous(matrix)
         self.layout, self._columns = layout, columns
-        self._labels = index if layout.container in _FRAMES else None
+        self._labels = index if layout.is_frame else None
 
     def __reduce__(self) -> tuple:
         return _Matrix, (self.numbers, self.layout, self._labels, self._columns)
 
     @cached_property
     def data(self) -> Any:  # type: ignore[override]
-        data = _labelled(self.layout._data(self.numbers, {})[0], self._labels)
+        data = _labelled(contain(self.layout, self.numbers, {}), self._labels)
         if self._columns is not None:
             data.columns = self._columns
         return data
@@ -341,9 +297,9 @@ class _Matrix(Table):
         return []
 
 
-def dtypes_of(data: pd.DataFrame | np.ndarray) -> tuple[Any, ...]:
-    """Return the dtype of each column."""
-    return tuple(data.dtypes.tolist()) if isinstance(data, pd.DataFrame) else (data.dtype,) * data.shape[1]
+def array_table(values: np.ndarray) -> Table:
+    """Return the rows of an array whose columns have no names."""
+    return Table(values, Layout("array", tuple(range(values.shape[1])), dtypes_of(values)))
 
 
 def _contiguous(numbers: np.ndarray) -> np.ndarray:
@@ -365,52 +321,3 @@ def _labelled(data: Any, labels: pd.Index | np.ndarray | None) -> Any:
 def _trimmed(labels: Any) -> Any:
     """The levels of a MultiIndex would keep the other rows' labels."""
     return labels.remove_unused_levels() if isinstance(labels, pd.MultiIndex) else labels
-
-
-def _cast(columns: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """Cast each line of a matrix, and say for each whether the dtype holds it exactly."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        cast = columns.astype(dtype, order="C")
-    return cast, ((cast == columns) | (np.isnan(cast) & np.isnan(columns))).all(axis=1)
-
-
-def _unguessed(values: Any) -> Any:
-    """Keep pandas from guessing another dtype for objects."""
-    return pd.Series(values, dtype=object, copy=False) if values.dtype == object else values
-
-
-def _fit(values: Any, dtype: Any) -> Any:
-    """Return the values in the dtype if it holds them exactly, else in a wider one."""
-    values = values if isinstance(values, np.ndarray) else np.array(values, object)
-    if isinstance(dtype, pd.CategoricalDtype):
-        return _categorical(values, dtype)
-    if dtype.kind not in "biuf":
-        return (
-            values.astype(object)
-            if isinstance(dtype, np.dtype)
-            else pd.array(values.astype(object), dtype=dtype)
-        )
-    try:
-        numbers = np.where(pd.isna(values), np.nan, values).astype(np.float64)
-    except (TypeError, ValueError):
-        return values
-    with np.errstate(invalid="ignore", over="ignore"):
-        if isinstance(dtype, np.dtype):
-            cast = numbers.astype(dtype)
-            return cast if np.array_equal(cast, numbers, equal_nan=True) else numbers
-        present = numbers[~np.isnan(numbers)]
-        if not np.array_equal(present.astype(dtype.numpy_dtype), present):
-            return numbers
-        fitted = pd.array(np.where(np.isnan(numbers), 0, numbers).astype(dtype.numpy_dtype), dtype=dtype)
-    fitted[np.isnan(numbers)] = pd.NA
-    return fitted
-
-
-def _categorical(values: np.ndarray, dtype: pd.CategoricalDtype) -> pd.Categorical:
-    """Return the values as categories, with those that the dtype lacks added to its levels."""
-    levels = dtype.categories.tolist()
-    known, present = dict(zip(levels, range(len(levels)), strict=True)), ~pd.isna(values)
-    codes = np.full(len(values), -1)
-    codes[present] = [known.setdefault(value, len(known)) for value in values[present].astype(object)]
-    wide = dtype if len(known) == len(levels) else pd.CategoricalDtype(list(known), dtype.ordered)
-    return pd.Categorical.from_codes(codes, dtype=wide, validate=False)

@@ -51,13 +51,11 @@ def _rule(rule: Any) -> Rule | Hierarchy:
 
 def check_groups(groups: Mapping[str, OneHot]) -> None:
     """Refuse a column that is in two groups, or twice in one."""
-    for column, count in Counter(column for group in groups.values() for column in group.columns).most_common(
-        1
-    ):
-        if count > 1:
-            raise TheoryError(
-                f"{column!r} is in the one-hot groups twice. List each group's columns with OneHot."
-            )
+    counts = Counter(column for group in groups.values() for column in group.columns)
+    if twice := [column for column, count in counts.items() if count > 1]:
+        raise TheoryError(
+            f"{twice[0]!r} is in the one-hot groups twice. List each group's columns with OneHot."
+        )
 
 
 def _checked_ties(ties: Sequence[Any]) -> tuple[Tie, ...]:

@@ -13,9 +13,8 @@ from constrained_xai.model.axes import Axis, NumberAxis
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.table import Layout, Table
 from constrained_xai.theory.dummies import find_groups, shared_prefixes
-from constrained_xai.theory.formulas import atoms
 from constrained_xai.theory.inference import holds_numbers, infer_types, whole_columns
-from constrained_xai.theory.relations import OneHot, level_in
+from constrained_xai.theory.relations import OneHot, level_in, tests_of
 from constrained_xai.theory.space import Space
 from constrained_xai.theory.theory import Theory, as_theory
 from constrained_xai.theory.types import Boolean, FeatureType, Integer, Leveled
@@ -95,7 +94,7 @@ def theory_in_force(
             features[name] = replace(groups[name].default_type(), missing=missing)
         else:
             features[name] = types[name]
-    used = {atom.name for atom in atoms(*(rule.formula for rule in declared.rules))}
+    used = {atom.name for atom in tests_of(declared.rules)}
     kept = {  # a schema or a table also describes columns that the model does not take, such as its target
         name: kind
         for name, kind in declared.features.items()

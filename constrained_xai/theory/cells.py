@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from constrained_xai.errors import TheoryError
-from constrained_xai.model.axes import Axis, LevelAxis, NumberAxis
+from constrained_xai.model.axes import Axis, LevelAxis, NumberAxis, unlisted
 from constrained_xai.model.floats import cast_at_most, cast_below, just_below
-from constrained_xai.theory.conditions import Dummies, unlisted
+from constrained_xai.theory.conditions import Dummies
 from constrained_xai.theory.features import Feature, LevelFeature, NumberFeature
 from constrained_xai.theory.formulas import Atom, no_such_level, positions, rounded
 from constrained_xai.theory.relations import OneHot
@@ -63,8 +63,7 @@ def column_feature(
 ) -> Feature:
     """Return the possible cells of a column whose axis is refined."""
     if isinstance(axis, LevelAxis):
-        values = np.fromiter([*axis.levels, axis.stranger(), np.nan], object)
-        return _level_feature(name, (column,), kind, values, axis.refused, axis.levels, axis.unseen)
+        return _level_feature(name, (column,), kind, axis.samples(), axis.refused, axis.levels, axis.unseen)
     if not (isinstance(kind, Leveled) and (kind.closed or isinstance(kind, Ordinal))):
         return _number_feature(name, column, axis, kind, tests)
     if not kind.closed:
@@ -144,21 +143,8 @@ def _number_feature(
     possible[-1], usual[-1] = kind.missing is not False, kind.missing is True
     codes, ordered = np.arange(axis.size), ~missing & isinstance(kind, Number)
     precision = np.float32 if float32 else axis.precision
-    feature = NumberFeature(
-        name,
-        (column,),
-        kind,
-        codes,
-        least,
-        ordered,
-        usual,
-        missing,
-        unseen,
-        greatest,
-        floor,
-        ceiling,
-        precision,
-    )
+    cells = codes, least, ordered, usual, missing, unseen, greatest, floor, ceiling
+    feature = NumberFeature(name, (column,), kind, *cells, precision)
     return feature.take(np.flatnonzero(possible & ~axis.refused))
 
 

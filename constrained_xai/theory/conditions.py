@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_xai.model.axes import LevelAxis
+from constrained_xai.model.axes import LevelAxis, unlisted
 from constrained_xai.model.table import Table
 from constrained_xai.theory.wording import level_text, number_text
 
@@ -125,14 +125,6 @@ class Condition:
     def holds(self, table: Table) -> np.ndarray:
         """Return a Boolean a row, exact to the edge of the cells even where the text is rounded."""
         return self.test.holds(table)
-
-
-def unlisted(levels: Sequence[Any]) -> str:
-    """Return what to call the level of a row in which no dummy is set."""
-    name = "other"
-    while name in levels:
-        name += "*"
-    return name
 
 
 def intervals_text(name: str, intervals: Sequence[Interval]) -> str:

@@ -9,7 +9,8 @@ from typing import Any
 from constrained_xai.model.axes import LevelAxis, NumberAxis
 from constrained_xai.model.form import Model
 from constrained_xai.model.sets import from_masks
-from constrained_xai.theory.formulas import ORDERS, Atom, atoms
+from constrained_xai.theory.formulas import ORDERS, Atom
+from constrained_xai.theory.relations import tests_of
 from constrained_xai.theory.space import Space
 from constrained_xai.theory.theory import Theory
 from constrained_xai.theory.types import Categorical, FeatureType, Leveled, Real, is_number
@@ -21,8 +22,7 @@ def check(theory: Theory) -> Space | None:
     What needs a type that only the data can give, such as an order of levels, is left to the explainer.
     """
     tests: dict[str, list[Atom]] = defaultdict(list)
-    tied = (atom for tie in theory.ties for atom in tie.atoms)
-    for atom in (*atoms(*(rule.formula for rule in theory.rules)), *tied):
+    for atom in tests_of(theory.rules, theory.ties):
         tests[atom.name].append(atom)
     declared = {name: kind for name, kind in theory.features.items() if not kind.leaves_open}
     groups = {name: group.over(name, ()) for name, group in theory.one_hot.items() if group.columns}
@@ -33,7 +33,7 @@ def check(theory: Theory) -> Space | None:
     known = {*types, *groups}
     relaxed = Theory.unchecked(
         types,
-        [rule for rule in theory.rules if known.issuperset(atom.name for atom in atoms(rule.formula))],
+        [rule for rule in theory.rules if known.issuperset(atom.name for atom in tests_of([rule]))],
         one_hot=groups,
         ties=[tie for tie in theory.ties if known >= {tie.first, tie.second}],
     )

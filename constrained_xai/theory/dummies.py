@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from constrained_xai.model.axes import unlisted
 from constrained_xai.model.table import Table
-from constrained_xai.theory.conditions import unlisted
 from constrained_xai.theory.relations import SEPARATORS, OneHot, level_in
 
 EXPECTED_CLASHES = 20  # rows with two set, were the columns independent: none of so many is no accident

@@ -6,7 +6,7 @@ A comparison is false on a missing value. ``!=`` and ``not in`` are negations, s
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -124,6 +124,16 @@ def atoms(*formulas: Formula) -> Iterator[Atom]:
             yield formula
         else:
             yield from atoms(formula.part) if isinstance(formula, Not) else atoms(*formula.parts)
+
+
+def evaluate(formula: Formula, test: Callable[[Atom], np.ndarray]) -> np.ndarray:
+    """Return a Boolean for each row, given those of each atom."""
+    if isinstance(formula, Atom):
+        return test(formula)
+    if isinstance(formula, Not):
+        return ~evaluate(formula.part, test)
+    join = np.logical_and if isinstance(formula, And) else np.logical_or
+    return join.reduce([evaluate(part, test) for part in formula.parts])
 
 
 def rounded(values: Any, kind: FeatureType) -> np.ndarray:

@@ -13,7 +13,16 @@ from constrained_xai.model.axes import Axis, LevelAxis, NumberAxis
 from constrained_xai.model.inputs import Reader
 from constrained_xai.model.sources import Source
 from constrained_xai.model.table import Table
-from constrained_xai.theory.types import Boolean, Categorical, FeatureType, Integer, Ordinal, Real, is_number
+from constrained_xai.theory.types import (
+    Boolean,
+    Categorical,
+    FeatureType,
+    Integer,
+    Ordinal,
+    Real,
+    is_number,
+    sorted_levels,
+)
 
 MAX_LISTED_LEVELS = 10_000  # a text column with more that no model encodes is an identifier or free text
 
@@ -72,7 +81,7 @@ def whole_columns(data: Table) -> frozenset[int]:
     else:
         seen, broken = np.zeros((2, width), bool)
         for _, part in data.chunks():
-            seen |= ~np.isnan(part.numbers).all(axis=0)
+            seen |= ~np.isnan(np.fmax.reduce(part.numbers, initial=np.nan))
             broken |= (np.floor(part.numbers) < part.numbers).any(axis=0)
     return frozenset(np.flatnonzero(seen & ~broken).tolist())
 
@@ -127,10 +136,7 @@ def _levels(data: Table, column: int) -> list[Any]:
         levels = pd.unique(data.values(column))
     except TypeError:  # lists or dicts, which only a model that ignores the column can take
         return []
-    return sorted(
-        levels[~pd.isna(levels)].tolist(),
-        key=lambda level: (0, level) if is_number(level) else (1, str(level)),
-    )
+    return sorted_levels(levels[~pd.isna(levels)].tolist())
 
 
 def _has_gaps(data: Table) -> np.ndarray:

@@ -21,7 +21,7 @@ from constrained_xai.model.sets import CellSets, concatenate, from_runs, pull_ba
 from constrained_xai.theory.cells import DUMMY_VALUES, column_feature, group_feature, refine_axis
 from constrained_xai.theory.features import Feature, LevelFeature
 from constrained_xai.theory.formulas import Atom
-from constrained_xai.theory.relations import Tie
+from constrained_xai.theory.relations import Tie, tests_of
 from constrained_xai.theory.types import Categorical, Real
 from constrained_xai.theory.wording import listed
 
@@ -51,7 +51,7 @@ class Members:
     ) -> None:
         self.names = tuple(names)
         self._column = {str(name): column for column, name in enumerate(names)}
-        self.model, owns = self._cut(model, theory, [*tests, *(a for tie in theory.ties for a in tie.atoms)])
+        self.model, owns = self._cut(model, theory, [*tests, *tests_of((), theory.ties)])
         self.features, self.members = _join(owns, theory.ties)
         self._by_name = {str(member.own.name): member for member in self.members}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from constrained_xai.errors import TheoryError, suggestion
-from constrained_xai.theory.formulas import And, Atom, Formula, Not, Or, positions, rounded, spelled_as
+from constrained_xai.theory.formulas import And, Atom, Formula, Not, Or, atoms, positions, rounded, spelled_as
 from constrained_xai.theory.language import parse
 from constrained_xai.theory.types import (
     Categorical,
@@ -253,6 +253,11 @@ class Hierarchy(Sourced):
                 for level, group in self.levels
             )
         )
+
+
+def tests_of(rules: Iterable[Rule | Hierarchy], ties: Iterable[Tie] = ()) -> list[Atom]:
+    """Return the tests in some rules and ties."""
+    return [*atoms(*(rule.formula for rule in rules)), *(atom for tie in ties for atom in tie.atoms)]
 
 
 def respelled(group: OneHot, kind: FeatureType | None) -> OneHot:

@@ -210,6 +210,11 @@ def is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real | np.bool_)
 
 
+def sorted_levels(levels: Iterable[Any]) -> list[Any]:
+    """Put numbers first, by size, and then all else by its text."""
+    return sorted(levels, key=lambda level: (0, level) if is_number(level) else (1, str(level)))
+
+
 def plain(value: Any) -> Any:
     """Turn a NumPy number or text into Python's own."""
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from constrained_xai.theory.columns import Columns
-from constrained_xai.theory.formulas import And, Atom, Formula, Not, atoms, positions, rounded
+from constrained_xai.theory.formulas import Atom, evaluate, positions, rounded
 from constrained_xai.theory.inference import infer_types, read_data
-from constrained_xai.theory.relations import OneHot, Tie, level_in
+from constrained_xai.theory.relations import OneHot, Tie, level_in, tests_of
 from constrained_xai.theory.theory import Theory
 from constrained_xai.theory.types import FeatureType, Integer, Leveled, Number, is_number
 
@@ -34,11 +34,8 @@ class _Judge:
 
     def __init__(self, theory: Theory, table: Any, names: Sequence[str]) -> None:
         self.theory, self.table = theory, table
-        tests = [
-            *atoms(*(rule.formula for rule in theory.rules)),
-            *(a for tie in theory.ties for a in tie.atoms),
-        ]
-        absent = {*theory.features, *(atom.name for atom in tests)}.difference(names, theory.one_hot)
+        named = {atom.name for atom in tests_of(theory.rules, theory.ties)}
+        absent = named.union(theory.features).difference(names, theory.one_hot)
         by_prefix = {
             name: OneHot(source="data") for name in absent if any(level_in(c, name) != c for c in names)
         }
@@ -68,7 +65,7 @@ class _Judge:
         for tie in self.theory.ties:
             yield self._tied(tie), "tie", str(tie)
         for rule in self.theory.rules:
-            yield self._holds(rule.formula), "rule", str(rule)
+            yield evaluate(rule.formula, self._holds), "rule", str(rule)
 
     def _read(self, name: str) -> np.ndarray:
         """Return a feature's values, with text in a column of numbers as missing."""
@@ -98,13 +95,8 @@ class _Judge:
         actual = positions(rounded(second, kind) if isinstance(kind, Number) else second, wanted)
         return (expected == actual) | (pd.isna(first) & pd.isna(second))
 
-    def _holds(self, formula: Formula) -> np.ndarray:
-        if isinstance(formula, Atom):
-            return formula.holds(self._read(formula.name), self.kinds[formula.name])
-        if isinstance(formula, Not):
-            return ~self._holds(formula.part)
-        join = np.logical_and if isinstance(formula, And) else np.logical_or
-        return join.reduce([self._holds(part) for part in formula.parts])
+    def _holds(self, atom: Atom) -> np.ndarray:
+        return atom.holds(self._read(atom.name), self.kinds[atom.name])
 
 
 def _opened(kind: FeatureType) -> FeatureType:

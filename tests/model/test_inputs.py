@@ -228,3 +228,17 @@ def test_cells_and_refusals_in_either_order(deployment, given, wanted):
         5: "the model does not accept inf in 'owner'",
         600: "the model does not accept -inf in 'income'",
     }
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda X: X, lambda X: X.astype("Int64"), np.asarray, lambda X: X.iloc[0], dict]
+)
+def test_long_integers_survive_a_change_beside_them(deployment, convert):
+    for income in (2**60 + 1, 2**63 - 1):
+        frame = FRAME[:1].assign(age=3, income=income, owner=0)
+        table = deployment.reader.read(dict(frame.iloc[0]) if convert is dict else convert(frame))[
+            0
+        ].snapshot()
+        changed = table.with_values(table.numbers + np.array([1, 0, 0]), {})
+        assert np.asarray(table.native, object).tolist() == [[3, income, 0]]
+        assert np.asarray(changed.native, object).tolist() == [[4, income, 0]]
