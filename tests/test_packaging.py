@@ -19,6 +19,14 @@ def test_every_package_is_installed():
     assert set(settings["packages"]) == found
 
 
+def test_the_tests_allow_the_oldest_version_of_each_extra():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    tested = {need.partition(";")[0] for need in settings["dependency-groups"]["test"]}
+    assert tested >= {
+        need for extra in settings["project"]["optional-dependencies"].values() for need in extra
+    }
+
+
 def test_only_what_is_used_is_imported():
     program = """
 import sys
