@@ -20,6 +20,7 @@ def with_enforced(model: Any, theory: Any) -> Any:
 
 def _steps(model: Any) -> Iterator[Any]:
     """Yield the steps that act on rows at prediction, through wrappers and nested pipelines."""
+    model = getattr(model, "calibrated_classifiers_", [model])[0]
     if wrapped := [getattr(model, name) for name in WRAPPED if hasattr(model, name)]:
         yield from _steps(wrapped[0])
     elif hasattr(model, "named_steps"):

@@ -234,3 +234,10 @@ def test_every_guard_that_sees_the_raw_rows_adds_its_theory():
     steps = "passthrough", lenient, FrozenEstimator(first.fit(X)), make_pipeline(second, clone(TREE))
     rules = cx.Explainer(make_pipeline(*steps).fit(X, [0, 1, 1]), X).theory.rules
     assert sorted(map(str, rules)) == ["a < 5", "b < 5"]
+
+
+def test_a_guarded_pipeline_is_not_proved_to_accept_what_its_model_does():
+    X = pd.DataFrame({"a": [0, 1, 2], "b": [0, 1, 2]})
+    guarded = make_pipeline(cx.TheoryValidator(ranges=True), clone(TREE)).fit(X, [0, 1, 1])
+    assert cx.Explainer(guarded[-1], X).equivalent(guarded).inputs.holds is None
+    assert cx.Explainer(guarded, X).equivalent(guarded).inputs.holds

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from constrained_xai.enforcement import with_enforced
 from constrained_xai.errors import InputError, suggestion
 from constrained_xai.explanations.subject import Subject
 from constrained_xai.model.axes import Axis, LevelAxis, NumberAxis
@@ -22,6 +23,7 @@ from constrained_xai.model.sets import CellSets, concatenate, from_masks, from_r
 from constrained_xai.model.table import Table
 from constrained_xai.tabulation import as_trees
 from constrained_xai.theory.space import Space
+from constrained_xai.theory.theory import as_theory
 from constrained_xai.theory.types import is_number
 from constrained_xai.theory.wording import listed
 from constrained_xai.verdicts.margins import LINK_STEPS
@@ -56,6 +58,7 @@ class Alignment:
 
     space: Space
     sides: tuple[Side, Side]
+    guarded: bool  # does the second have a validator that may refuse some of those rows?
 
     @classmethod
     def of(cls, subject: Subject, other: Any) -> Alignment:
@@ -97,6 +100,7 @@ class Alignment:
                 Side(ours, models[0], accepted[0], sorted(positions)),
                 Side(theirs, replace(models[1], trees=shifted), accepted[1], positions, columns),
             ),
+            own.theory.overridden_by(as_theory(with_enforced(other, None))) != own.theory,
         )
 
     @property

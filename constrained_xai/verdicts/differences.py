@@ -105,6 +105,10 @@ def accept_alike(hunt: Hunt, both: Alignment) -> Verdict:
                 everywhere = len(labels) == len(space.features) > 1
                 parts.append(f"{kind} in {'any column' if everywhere else listed(labels, most=4)}")
         sentences += [f"Only {name} accepts {'; '.join(parts)}."] * bool(parts)
+    if witness is None and both.guarded:
+        return verdict(
+            holds=None, message="The other model's validator is passed over, and may refuse more rows."
+        )
     if witness is None:
         message = OUT_OF_TIME if undecided else "They accept the same possible rows."
         return verdict(holds=None if undecided else True, message=message)

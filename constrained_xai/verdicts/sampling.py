@@ -8,7 +8,7 @@ import numpy as np
 
 from constrained_xai.verdicts.hunt import Hunt
 
-RANDOM_ROWS = 2_000
+RANDOM_ROWS, RANDOM_CELLS = 2_000, 2_000_000  # a very wide model gets fewer rows
 
 
 def samples(hunt: Hunt) -> Iterator[np.ndarray]:
@@ -18,10 +18,11 @@ def samples(hunt: Hunt) -> Iterator[np.ndarray]:
         return
     if len(real := hunt.anchors[hunt.ordinary[hunt.space.offsets[:-1] + hunt.anchors].all(axis=1)]):
         yield real
-    mixed = np.stack([random.choice(own, RANDOM_ROWS) for own in choices], axis=1).astype(np.int32)
+    count = min(RANDOM_ROWS, RANDOM_CELLS // len(choices) + 1)
+    mixed = np.stack([random.choice(own, count) for own in choices], axis=1).astype(np.int32)
     if len(real):
-        kept = random.random(mixed.shape) < np.linspace(0.9, 0, RANDOM_ROWS)[:, None]
-        mixed = np.where(kept, real[random.integers(len(real), size=RANDOM_ROWS)], mixed)
+        kept = random.random(mixed.shape) < np.linspace(0.9, 0, count)[:, None]
+        mixed = np.where(kept, real[random.integers(len(real), size=count)], mixed)
     mixed, possible = hunt.settled(mixed)
     if possible.any():
         yield mixed[possible]
