@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -247,6 +248,18 @@ def test_no_notebook_view_lets_names_become_markup_or_a_formula():
     for view in (own._repr_html_() for own in results):
         assert re.match(r'<\w+ class="tex2jax_ignore mathjax_ignore', view) and "<i>" not in view
     assert sum("&lt;i&gt;$a$" in own._repr_html_() for own in results) >= len(results) - 1
+
+
+def test_an_empty_batch_has_the_columns_of_a_full_one():
+    explainer = cx.Explainer(cx.Tree("a > 0", "yes", "no"), X[["a"]])
+    asks = (
+        explainer.abductive,
+        explainer.contrastive,
+        explainer.responsibility,
+        partial(explainer.recourse, n=2),
+    )
+    for ask in asks:
+        assert list(ask(X[["a"]][:0]).to_frame()) == list(ask(X[["a"]][:2]).to_frame())
 
 
 def test_a_notebook_view_keeps_the_brackets_of_conditions():

@@ -26,7 +26,7 @@ from constrained_xai.plots.canvas import (
 from constrained_xai.plots.reading import check_max_display, label_of, one_result, title_of
 from constrained_xai.results.reason import Reason
 from constrained_xai.results.responsibility import Responsibility
-from constrained_xai.results.wording import decision, score_range
+from constrained_xai.results.wording import decision, score_range, typed
 
 if TYPE_CHECKING:
     import shap
@@ -64,10 +64,8 @@ def compare(
     member = np.array([name in reason.features for name in names])
     chosen = np.lexsort((-np.abs(values), ~member))[: check_max_display(max_display)]
     chosen = chosen[np.lexsort((-scores.values[chosen], -np.abs(values[chosen])))]
-    labels = [
-        f"{short_value(label_of(reason, names[own]), 30)} = {short_value(reason.row_values[names[own]])}"
-        for own in chosen
-    ]
+    row = list(map(typed, reason._setting.space.features, reason.row_values.values()))
+    labels = [f"{short_value(label_of(reason, names[own]), 30)} = {short_value(row[own])}" for own in chosen]
     title = f"Predicted {decision(reason._setting, reason.prediction)}"
     title += "\n(time ran out: pale bars are upper bounds)" * bool(
         (scores.upper > scores.values)[chosen].any()

@@ -25,6 +25,7 @@ class Result:
     _HEADER: ClassVar[tuple[str, ...]]  # of the lines, in a notebook
     _ASIDE: ClassVar[str] = ""  # sets off their last column in plain text, which has no header
     _PLURAL: ClassVar[str]
+    _COLUMNS: ClassVar[tuple[str, ...]] = ()  # of ``_record``
     _setting: Setting
     _table: Table
     _point: np.ndarray
@@ -100,8 +101,8 @@ class Result:
         raise NotImplementedError
 
     def _record(self) -> dict[str, Any]:
-        """Return the result's columns in a batch's frame."""
-        raise NotImplementedError
+        """Return the result's own columns in a frame."""
+        return {}
 
     def _rests_on_assumptions(self) -> bool:
         return True

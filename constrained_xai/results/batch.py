@@ -58,18 +58,8 @@ class Batch(Sequence[R], Generic[R]):
 
     def to_frame(self) -> pd.DataFrame:
         """Return a line for each row, under the rows' own index."""
-        records = [
-            {
-                "status": str(result.status),
-                "prediction": result.prediction,
-                **result._record(),
-                "message": result.message,
-            }
-            for result in self
-        ]
-        return pd.DataFrame(
-            records, index=self.index, columns=None if records else ["status", "prediction", "message"]
-        )
+        lines = [(str(own.status), own.prediction, *own._record().values(), own.message) for own in self]
+        return pd.DataFrame(lines, self.index, ["status", "prediction", *self._kind._COLUMNS, "message"])
 
     def __repr__(self) -> str:
         parts = [

@@ -41,6 +41,7 @@ class Contrast(Result):
     """
 
     _HEADER, _ASIDE, _PLURAL = ("condition", "change"), "({})", "Contrasts"
+    _COLUMNS = "original", "cost", "features", "conditions"
 
     @cached_property
     def prediction(self) -> Any:
@@ -130,5 +131,5 @@ class Contrast(Result):
         }.get(self.status, "")
 
     def _record(self) -> dict[str, Any]:
-        text = joined(self.conditions)
-        return {"original": self.original, "cost": self.cost, "features": self.features, "conditions": text}
+        values = self.original, self.cost, self.features, joined(self.conditions)
+        return dict(zip(self._COLUMNS, values, strict=True))

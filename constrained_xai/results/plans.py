@@ -173,7 +173,7 @@ class PlansByRow(Batch[Plans]):
     def to_frame(self) -> pd.DataFrame:
         """Return a line for each plan, under its row's index. A row with no plan has one line too."""
         if not len(self):
-            return super().to_frame()
+            return pd.DataFrame(None, self.index, ["plan", *Batch(self._answers, Plan).to_frame()])
         frame = pd.concat([plans.to_frame() for plans in self])
         return frame.set_axis(self.index.repeat([max(1, len(plans)) for plans in self]))
 

@@ -34,6 +34,7 @@ class Reason(Result):
     """
 
     _HEADER, _ASIDE, _PLURAL = ("condition", "this row"), "(is {})", "Reasons"
+    _COLUMNS = "size", "features", "conditions", "maximal"
 
     @property
     def features(self) -> tuple[Hashable, ...]:
@@ -124,10 +125,5 @@ class Reason(Result):
         return "time ran out: the reason is sufficient, but a shorter one may exist" if partial else ""
 
     def _record(self) -> dict[str, Any]:
-        text = joined(self.conditions)
-        return {
-            "size": len(self.conditions),
-            "features": self.features,
-            "conditions": text,
-            "maximal": self.maximal,
-        }
+        values = len(self.conditions), self.features, joined(self.conditions), self.maximal
+        return dict(zip(self._COLUMNS, values, strict=True))

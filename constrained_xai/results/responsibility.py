@@ -118,9 +118,6 @@ class Responsibility(Result):
         partial = self.status == Status.PARTIAL
         return "time ran out: each score lies between .values and .upper" if partial else ""
 
-    def _record(self) -> dict[str, Any]:
-        return {}
-
 
 class Responsibilities(Batch[Responsibility]):
     """A ``Responsibility`` for each row. ``values``, ``upper`` and ``blocked`` are (rows, features)."""
