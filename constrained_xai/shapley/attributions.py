@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Hashable, Iterable
-from math import ceil
+from math import prod
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import joblib
 import numpy as np
-import pandas as pd
 
 from constrained_xai.batches import Runner
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.form import Model
-from constrained_xai.model.inputs import is_named_row
 from constrained_xai.model.table import Layout, Table
-from constrained_xai.shapley.explanation import background_of, to_explanation
-from constrained_xai.shapley.games import Game
+from constrained_xai.shapley.explanation import to_explanation
+from constrained_xai.shapley.game import Game, Plan, even_part
 from constrained_xai.shapley.outputs import output_names, read_targets
 from constrained_xai.shapley.players import Players
 from constrained_xai.shapley.setting import Setting, locate
@@ -27,8 +25,6 @@ if TYPE_CHECKING:
     import shap
 
     from constrained_xai.theory.assumptions import Assumptions
-
-__all__ = ["Attributions", "background_of"]
 
 PART_BYTES = 32 << 20  # of the arrays for the rows that one worker has in hand
 SLOW_SECONDS = 60.0  # a longer job is announced when it starts
@@ -40,7 +36,7 @@ class Job(NamedTuple):
 
     model: Model
     game: Game
-    interactions: bool
+    plan: Plan
     check_additivity: bool
 
 
@@ -85,9 +81,10 @@ class Attributions:
         self._deployment, self._assumptions, self._runner = deployment, assumptions, runner
         self._setting = Setting.create(deployment, assumptions, model_output, feature_perturbation)
         self._games: dict[Hashable, Game] = {}
+        self._plans: dict[tuple, Plan] = {}  # the latest, for a loop over rows or batches
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_games": {}}  # larger than the model, and quickly made again
+        return {**self.__dict__, "_games": {}, "_plans": {}}  # larger than the model, and quickly made again
 
     @property
     def feature_perturbation(self) -> str:
@@ -167,27 +164,28 @@ class Attributions:
         table, single = self._deployment.reader.read(X)
         layout, model = table.layout, self._deployment.model(table.layout)
         y = read_targets(model.heads[0], y, len(table)) if self.model_output == "log_loss" else None
-        game = self._game(layout, grouped, tree_limit)
         players = self._players(layout, grouped)
-        order = self._order(X, players)
-        values = np.empty((len(table), *[game.n_players] * (1 + interactions), game.n_outputs))
-        for rows, part in self._run(
-            Job(model, game, interactions, check_additivity), table, y, values[:1].nbytes
-        ):
-            values[rows] = part[:, order][:, :, order] if interactions else part[:, order]
+        game, positions = self._game(layout, grouped, tree_limit), self._deployment.reader.positions(X)
+        order = slice(None) if positions is None else players.order(positions)  # values are read beside X
+        shape = (len(table), *[game.n_players] * (1 + interactions), game.n_outputs)
+        if not len(table):
+            return Answer(np.empty(shape), game.expected(y), players, order, table, single)
+        job = Job(model, game, self._plan(game, shape, len(layout.names)), check_additivity)
+        values = _joined(self._run(job, table, y), shape, order)
         return Answer(values, game.expected(y), players, order, table, single)
 
-    def _run(
-        self, job: Job, table: Table, y: np.ndarray | None, row_bytes: int
-    ) -> Iterable[tuple[slice, np.ndarray]]:
+    def _plan(self, game: Game, shape: tuple[int, ...], n_columns: int) -> Plan:
+        plans, key = self._plans, (game, shape)
+        if key not in plans:
+            most = max(1, PART_BYTES // (8 * prod(shape[1:]) + 16 * n_columns))
+            self._plans = plans = {key: game.plan(shape[0], most, len(shape) > 3)}
+        return plans[key]
+
+    def _run(self, job: Job, table: Table, y: np.ndarray | None) -> Iterable[tuple[slice, np.ndarray]]:
         n_rows = len(table)
-        if not n_rows:
-            return ()
         workers = 1 if n_rows == 1 else joblib.effective_n_jobs(self._runner.n_jobs)
-        fitting = max(1, PART_BYTES // (row_bytes + 16 * len(table.layout.names)))
-        share = ceil(n_rows / workers)
-        step = min(share, fitting, job.game.part_rows(share))
-        self._announce(job.game.seconds(step, job.interactions) * n_rows / step / workers, n_rows)
+        step = even_part(n_rows, job.plan.part_rows, workers)
+        self._announce(job.plan.seconds * n_rows / workers, n_rows)
 
         def take(rows: slice) -> Part:
             return Part(
@@ -223,13 +221,6 @@ class Attributions:
             self._deployment.names(layout), self._assumptions.space(layout).features if grouped else None
         )
 
-    def _order(self, X: Any, players: Players) -> np.ndarray | slice:
-        """Follow the order of X's columns, since a bare array of values is read beside them."""
-        reader = self._deployment.reader
-        labels = X.keys() if is_named_row(X) else getattr(X, "columns", ())
-        given = tuple(labels.tolist() if isinstance(labels, pd.Index) else labels)
-        return slice(None) if given in ((), reader.labels) else players.order(reader.order(given))
-
     def _expected_loss(self, y: Any) -> Any:
         layout = self._deployment.layout
         targets = read_targets(self._deployment.model(layout).heads[0], y, np.size(y))
@@ -238,17 +229,38 @@ class Attributions:
 
 def _solve(job: Job, part: Part) -> np.ndarray:
     cells = locate(job.model, part.table, "X", part.first)
-    values = job.game.values(cells, part.y, job.interactions)
+    values = job.game.values(cells, part.y, job.plan)
     if job.check_additivity:
-        expected, outputs = job.game.expected(part.y), job.game.outputs(cells, part.y)
-        sums = values.sum(axis=tuple(range(1, values.ndim - 1))) + expected
-        scale = job.game.magnitude + np.abs(outputs) + np.abs(expected)
-        if not (close := np.abs(sums - outputs) <= TOLERANCE * scale).all():
-            row = int(np.argmin(close.all(axis=1)))
-            raise ArithmeticError(
-                f"The SHAP values of the row at position {part.first + row} add up to {sums[row]}, but the "
-                f"model gives {outputs[row]}. Please report this. check_additivity=False skips the check."
-            )
+        _check_additivity(job.game, cells, part, values)
+    return values
+
+
+def _check_additivity(game: Game, cells: np.ndarray, part: Part, values: np.ndarray) -> None:
+    expected, outputs = game.expected(part.y), game.outputs(cells, part.y)
+    sums = values.sum(axis=(1, 2)[: values.ndim - 2]) + expected
+    errors = np.abs(sums - outputs)
+    if errors.max() <= TOLERANCE * game.magnitude:  # the usual case, told in fewer steps
+        return
+    if not (close := errors <= TOLERANCE * (game.magnitude + np.abs(outputs) + np.abs(expected))).all():
+        row = int(np.argmin(close.all(axis=1)))
+        raise ArithmeticError(
+            f"The SHAP values of the row at position {part.first + row} add up to {sums[row]}, but the "
+            f"model gives {outputs[row]}. Please report this. check_additivity=False skips the check."
+        )
+
+
+def _joined(
+    parts: Iterable[tuple[slice, np.ndarray]], shape: tuple[int, ...], order: np.ndarray | slice
+) -> np.ndarray:
+    """Put the parts together, with the players in the order. As in the kernels, the rows run fastest."""
+    values = np.empty(0)
+    for rows, part in parts:
+        ordered = part[:, order] if len(shape) == 3 else part[:, order][:, :, order]
+        if len(part) == shape[0]:
+            values = ordered
+        else:
+            values = values if rows.start else np.empty(shape, order="F")
+            values[rows] = ordered
     return values
 
 

@@ -9,7 +9,6 @@ pass up gives the chance of each gate, and one pass down the output's slope in e
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from constrained_xai.circuits.form import CircuitModel
 from constrained_xai.circuits.gates import TRUE, Gates
 from constrained_xai.errors import InputError
 from constrained_xai.jit import vector_kernel
-from constrained_xai.shapley.games import CALL_SECONDS
+from constrained_xai.shapley.game import CALL_SECONDS, Plan, even_part
 from constrained_xai.shapley.marginals import uniform_marginals
 from constrained_xai.shapley.players import Players
 from constrained_xai.shapley.quadrature import nodes_and_weights
@@ -85,17 +84,16 @@ class CircuitGame:
     def outputs(self, cells: np.ndarray, y: np.ndarray | None = None) -> np.ndarray:
         return self.model.scores(cells)
 
-    def values(self, cells: np.ndarray, y: np.ndarray | None, interactions: bool) -> np.ndarray:
-        rows, solve = self.model.bits(cells).astype(float), self._pairs if interactions else self._singles
+    def values(self, cells: np.ndarray, y: np.ndarray | None, plan: Plan) -> np.ndarray:
+        rows = self.model.bits(cells).astype(float, order="C")
+        solve = self._pairs if plan.interactions else self._singles
         parts = (share * solve(rows, own) for share, own in zip(self._shares, self._chances, strict=True))
         return sum(parts, np.zeros(1))[..., None]
 
-    def seconds(self, n_rows: int, interactions: bool) -> float:
-        passes = self._rule.shape[1] / LANES * len(self._chances) * (1 + 2 * self.n_players * interactions)
-        return 1.5e-8 * n_rows * passes * (self.gates.first + len(self.gates.wires))
-
-    def part_rows(self, n_rows: int) -> int:
-        return ceil(CALL_SECONDS * len(self._chances) / self.seconds(1, False))
+    def plan(self, n_rows: int, most: int, interactions: bool) -> Plan:
+        each = 1.5e-8 * self._rule.shape[1] / LANES * (self.gates.first + len(self.gates.wires))
+        seconds = each * len(self._chances) * (1 + 2 * self.n_players * interactions)
+        return Plan(interactions, even_part(n_rows, min(most, CALL_SECONDS / each)), seconds)
 
     def _singles(self, rows: np.ndarray, chances: np.ndarray) -> np.ndarray:
         return self._integrate(rows, chances)[0]

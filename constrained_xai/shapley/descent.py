@@ -17,25 +17,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_xai.jit import inline, kernel
-from constrained_xai.model.sets import CellSets, contains
-from constrained_xai.shapley.forks import LEFT, RIGHT, Forks, in_outer_runs, outer_runs
-from constrained_xai.shapley.lanes import WIDTH, load, store, total
+from constrained_xai.jit import Record, inline, int64, lean_kernel, shared, step
+from constrained_xai.model.sets import CellSets
+from constrained_xai.shapley.forks import LEFT, RIGHT, Forks, goes_left, test_of, tree_of, values_of
+from constrained_xai.shapley.lanes import WIDTH, aligned_zeros, load, numbers, store, transposed
+from constrained_xai.shapley.pieces import SIZE, Kinds, Piece, cut, hand_out, new_kinds, new_piece, sort_rows
 from constrained_xai.shapley.quadrature import nodes_and_weights
 
 BLOCK = 32  # rows that share a pass: enough to pay for a fork's tables, few enough to stay in the cache
-FEW = 4  # so many rows, one at a time, cost about as much as a block
 
 # A row's course at a fork is LEFT or RIGHT, or ASTRAY if the player's own value left the path higher up.
 ASTRAY = 2
 
 
-class Passes(NamedTuple):
-    """Each pass takes one tree through ``WIDTH`` nodes of its quadrature."""
+class Rules(NamedTuple):
+    """Quadratures, in passes of ``WIDTH`` nodes. The one of ``n`` passes is ``passes[start[n]:][:n]``."""
 
-    tree: np.ndarray
-    nodes: np.ndarray  # (passes, WIDTH)
-    weights: np.ndarray
+    passes: np.ndarray  # lanes (passes, 2): nodes, and weights
+    start: np.ndarray
 
 
 # What is known of one fork on the current path. A record keeps all of it at one address, for speed.
@@ -47,110 +46,158 @@ LEVEL = np.dtype(
         ("value", float, (2, BLOCK, WIDTH)),  # by side and row: the expected score below that side
         ("course", np.uint8, BLOCK),
         ("mass", float, 2),  # by side: the chance that the absent player takes all its sides down to there
-        ("fork", np.uint64),
+        ("fork", np.uint64),  # its number in the tree
         ("padding", np.int64),  # keeps the lanes of the next level aligned
     ]
 )
 
 
-def list_passes(forks: Forks) -> Passes:
-    """Give each tree as many passes as make its quadrature exact."""
-    counts = -(-forks.n_slots // (2 * WIDTH))
-    rules = [np.array(nodes_and_weights(2 * WIDTH * count)) for count in counts.tolist() if count]
-    nodes, weights = np.hstack([np.empty((2, 0)), *rules]).reshape(2, -1, WIDTH)
-    return Passes(np.repeat(np.arange(len(counts)), counts), nodes, weights)
+@shared
+def n_passes(n_slots: Any) -> Any:
+    """Return how many passes make the quadrature of a tree exact."""
+    return (n_slots + 2 * WIDTH - 1) // (2 * WIDTH)
 
 
-@kernel
-def descend(
-    forks: Forks,
-    splits: CellSets,
-    shares: np.ndarray,
-    passes: Passes,
-    leaves: np.ndarray,
-    cells: np.ndarray,
-    values: np.ndarray,
-    pairs: np.ndarray,
+def list_rules(forks: Forks) -> Rules:
+    """List the quadratures that the trees and their pieces need."""
+    counts = np.union1d(n_passes(forks.n_slots), n_passes(np.arange(SIZE + 1)))[1:]
+    rules = np.hstack([nodes_and_weights(2 * WIDTH * count) for count in counts.tolist()])
+    start = np.zeros(counts[-1] + 1, np.uint32)
+    start[counts] = np.cumsum(counts) - counts
+    return Rules(np.ascontiguousarray(rules.reshape(2, -1, WIDTH).swapaxes(0, 1)), start)
+
+
+def descend(forks: Forks, terms: np.ndarray, rules: Rules, columns: np.ndarray, result: np.ndarray) -> None:
+    """Add some terms to ``result``."""
+    path, n_rows = aligned_zeros((forks.depth + 1,), LEVEL), columns.shape[1]
+    piece, kinds = new_piece(n_rows, result.shape[1] > 1), new_kinds(n_rows)
+    _add_terms(forks, terms, rules, columns, path, piece, kinds, result)
+
+
+def descend_row(
+    forks: Forks, terms: np.ndarray, rules: Rules, columns: np.ndarray, result: np.ndarray
 ) -> None:
-    """Fill in ``values`` (players, rows) for one score, whose leaves are ``leaves[node]``.
-
-    ``shares[fork]`` is the chance that an absent player goes left. Unless ``pairs`` (players, players, rows)
-    is empty, each interaction index is added to it, shared between the pair's two orders.
-    """
-    path = np.zeros(forks.depth + 1, LEVEL)
-    path[0].mass[LEFT] = 1  # level 0 stands above the root, and sends all rows left
-    columns, sums = np.zeros((cells.shape[1], BLOCK), np.int32), np.empty((len(values), BLOCK, WIDTH))
-    first = 0
-    while first < len(cells):
-        n_rows = min(BLOCK, len(cells) - first) if len(cells) - first > FEW else 1
-        for row in range(BLOCK if n_rows > 1 else 1):
-            store(path[0].reach, (row,), 1.0)
-            for column in range(cells.shape[1]):
-                columns[column, row] = cells[first + min(row, n_rows - 1), column]
-            for player in range(len(values)):
-                store(sums, (player, row), 0.0)
-        own_pairs = pairs[:, :, first : first + n_rows]
-        if n_rows > 1:  # with a constant number of rows, each call compiles to loops of its own
-            _walk(forks, splits, shares, passes, leaves, columns, BLOCK, path, sums, own_pairs)
-        else:
-            _walk(forks, splits, shares, passes, leaves, columns, 1, path, sums, own_pairs)
-        for player in range(len(values)):
-            for row in range(n_rows):
-                values[player, first + row] = total(load(sums, (player, row)))
-        first += n_rows
+    """Do the same for a lone row. The same source compiles to a kernel without loops over rows."""
+    _add_row(forks, terms, rules, columns, aligned_zeros((forks.depth + 1,), LEVEL), result)
 
 
-@inline
-def _walk(
+@lean_kernel
+def _add_row(
+    forks: Forks, terms: np.ndarray, rules: Rules, columns: np.ndarray, path: np.ndarray, result: np.ndarray
+) -> None:
+    for term in terms:
+        tree, leaves = tree_of(forks, term)
+        _add_block(
+            tree,
+            term.n_slots,
+            forks.splits,
+            leaves,
+            rules,
+            columns,
+            int64(0),
+            int64(1),
+            path,
+            result[term.score],
+        )
+
+
+@lean_kernel
+def _add_terms(
     forks: Forks,
+    terms: np.ndarray,
+    rules: Rules,
+    columns: np.ndarray,
+    path: np.ndarray,
+    piece: Piece,
+    kinds: Kinds,
+    result: np.ndarray,
+) -> None:
+    splits = forks.splits
+    for term in terms:
+        (tree, leaves), sums = tree_of(forks, term), result[term.score]
+        if not term.cut:
+            _add_tree(tree, term.n_slots, splits, leaves, rules, columns, columns.shape[1], path, sums)
+            continue
+        first = int64(0)
+        while first < len(tree):
+            first, size, n_players, n_slots = cut(tree, first, piece)
+            n_kinds = sort_rows(tree, piece.origins[:size], splits, columns, kinds)
+            own = piece.forks[:size]
+            _add_tree(
+                own, np.uint32(n_slots), splits, leaves, rules, kinds.columns, n_kinds, path, piece.sums
+            )
+            hand_out(piece, n_players, kinds.of_rows, n_kinds, sums)
+
+
+@step
+def _add_tree(
+    tree: np.ndarray,
+    n_slots: int,
     splits: CellSets,
-    shares: np.ndarray,
-    passes: Passes,
     leaves: np.ndarray,
+    rules: Rules,
     columns: np.ndarray,
     n_rows: int,
     path: np.ndarray,
     sums: np.ndarray,
-    pairs: np.ndarray,
 ) -> None:
-    for step, tree in enumerate(passes.tree):
-        t = load(passes.nodes, (step,))
-        store(path[0].chance, (LEFT, LEFT), load(passes.weights, (step,)))
-        for number in range(forks.start[tree], forks.start[tree + 1]):
-            fork = forks.all[number]
+    for first in range(0, n_rows, BLOCK):
+        _add_block(
+            tree, n_slots, splits, leaves, rules, columns, first, min(BLOCK, n_rows - first), path, sums
+        )
+
+
+@inline
+def _add_block(
+    tree: np.ndarray,
+    n_slots: int,
+    splits: CellSets,
+    leaves: np.ndarray,
+    rules: Rules,
+    columns: np.ndarray,
+    first: int,
+    n_rows: int,
+    path: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    top, count = path[0], n_passes(n_slots)  # level 0 stands above the root, and sends all rows left
+    top.mass[LEFT] = 1
+    for row in range(n_rows):
+        store(top.reach, (row,), 1.0)
+    for rule in range(rules.start[count], rules.start[count] + count):
+        t = load(rules.passes, (rule, 0))
+        store(top.chance, (LEFT, LEFT), load(rules.passes, (rule, 1)))
+        for number in range(len(tree)):
+            fork = tree[number]
             here, earlier = path[fork.level], path[fork.earlier]
             here.fork = number
-            _set_courses(fork, splits, columns[fork.column], n_rows, earlier, here)
-            _set_chances(shares[number], earlier.mass[fork.earlier_side], t, here)
+            _set_courses(fork, splits, columns[fork.column], first, n_rows, earlier, here)
+            _set_chances(fork.share, earlier.mass[fork.earlier_side], t, here)
             for side in range(2):  # a leaf's value stands at row 0 for all rows; a fork will write over it
                 store(here.value, (side, 0), leaves[fork.child[side]])
             _pass_reach_down(path[np.uint16(fork.level - 1)], fork.side, n_rows, here)
             for _ in range(fork.closes):
-                closed = forks.all[here.fork]
+                closed = tree[here.fork]
                 above = path[np.uint16(closed.level - 1)]
-                _pass_value_up(closed, n_rows, here, above, sums[closed.player])
+                _pass_value_up(closed, n_rows, here, above)
+                _add_totals(here.reach, first, n_rows, values_of(sums, closed.player))
                 here = above
-                if len(pairs):
-                    _add_pairs(forks, closed, path, pairs[closed.player])
+                if len(sums) > 1:
+                    _add_pairs(tree, closed, path, first, n_rows, sums[closed.player])
 
 
 @inline
 def _set_courses(
-    fork: Any, splits: CellSets, cells: np.ndarray, n_rows: int, earlier: Any, here: Any
+    fork: Record, splits: CellSets, cells: np.ndarray, first: int, n_rows: int, earlier: Record, here: Record
 ) -> None:
-    runs, earlier_side = outer_runs(fork), fork.earlier_side
-    if fork.n_runs <= 2:
-        for row in range(n_rows):
-            side = LEFT if in_outer_runs(runs, cells[row]) else RIGHT
-            here.course[row] = side if earlier.course[row] == earlier_side else ASTRAY
-    else:
-        for row in range(n_rows):
-            side = LEFT if contains(splits, fork.split, cells[row]) else RIGHT
-            here.course[row] = side if earlier.course[row] == earlier_side else ASTRAY
+    test, earlier_side = test_of(fork), fork.earlier_side
+    for row in range(n_rows):
+        side = LEFT if goes_left(test, splits, cells[np.uint64(first + row)]) else RIGHT
+        here.course[row] = side if earlier.course[row] == earlier_side else ASTRAY
 
 
 @inline
-def _set_chances(share: float, mass: float, t: Any, here: Any) -> None:
+def _set_chances(share: float, mass: float, t: Any, here: Record) -> None:
     left, right = mass * share, mass * (1 - share)
     here.mass[LEFT], here.mass[RIGHT] = left, right
     scale = 1 / (t + (1 - t) * mass)  # the player has come this far: present, or absent and lucky
@@ -167,53 +214,56 @@ def _set_chances(share: float, mass: float, t: Any, here: Any) -> None:
 
 
 @inline
-def _pass_reach_down(above: Any, side: int, n_rows: int, here: Any) -> None:
+def _pass_reach_down(above: Record, side: int, n_rows: int, here: Record) -> None:
     chances = above.chance[side]
     for row in range(n_rows):
         store(here.reach, (row,), load(above.reach, (row,)) * load(chances, (above.course[row],)))
 
 
 @inline
-def _pass_value_up(fork: Any, n_rows: int, here: Any, above: Any, sums: np.ndarray) -> None:
-    left, right, result = _child(fork, here, LEFT), _child(fork, here, RIGHT), above.value[fork.side]
+def _pass_value_up(fork: Record, n_rows: int, here: Record, above: Record) -> None:
+    """Finish a fork, and leave its gains in place of its reach."""
+    left_leaf, right_leaf = load(here.value, (LEFT, 0)), load(here.value, (RIGHT, 0))
+    left_alike, right_alike = (n_rows == 1) | fork.is_leaf[LEFT], (n_rows == 1) | fork.is_leaf[RIGHT]
+    result = above.value[fork.side]
     for row in range(n_rows):
-        course, on_right = here.course[row], _value(right, here, row)
-        gap = _value(left, here, row) - on_right
-        gain = load(here.reach, (row,)) * load(here.slope, (course,))
-        store(result, (row,), on_right + gap * load(here.chance, (LEFT, course)))
-        store(sums, (row,), load(sums, (row,)) + gain * gap)
+        left = left_leaf if left_alike else load(here.value, (LEFT, row))
+        right = right_leaf if right_alike else load(here.value, (RIGHT, row))
+        course, gap = here.course[row], left - right
+        store(result, (row,), right + gap * load(here.chance, (LEFT, course)))
+        store(here.reach, (row,), load(here.reach, (row,)) * load(here.slope, (course,)) * gap)
 
 
 @inline
-def _add_pairs(forks: Forks, fork: Any, path: np.ndarray, pairs: np.ndarray) -> None:
+def _add_totals(gains: np.ndarray, first: int, n_rows: int, sums: np.ndarray) -> None:
+    """Integrate the gains of each row. Both loops add in the same order."""
+    for group in range(n_rows // WIDTH):
+        row = group * WIDTH
+        a, b, c, d = transposed(
+            load(gains, (row,)), load(gains, (row + 1,)), load(gains, (row + 2,)), load(gains, (row + 3,))
+        )
+        store(sums, (first + row,), load(sums, (first + row,)) + ((a + c) + (b + d)))
+    for row in range(n_rows // WIDTH * WIDTH, n_rows):
+        w, x, y, z = numbers(load(gains, (row,)))
+        sums[np.uint64(first + row)] += (w + y) + (x + z)
+
+
+@step
+def _add_pairs(
+    tree: np.ndarray, fork: Record, path: np.ndarray, first: int, n_rows: int, pairs: np.ndarray
+) -> None:
     """Add what a finished fork gives to its player's pairs with those above. This uses up its level."""
     here = path[fork.level]
-    left, right = _child(fork, here, LEFT), _child(fork, here, RIGHT)
-    gains, factors = here.reach, here.slope
-    for row in range(pairs.shape[1]):
-        gap = _value(left, here, row) - _value(right, here, row)
-        store(gains, (row,), load(here.reach, (row,)) * load(here.slope, (here.course[row],)) * gap)
+    gains, factors, products = here.reach, here.slope, here.value[LEFT]
     for level in range(1, fork.level):
-        above, side = path[level], forks.all[path[level + 1].fork].side
-        other = forks.all[above.fork].player
+        above, side = path[level], tree[path[level + 1].fork].side
+        other = tree[above.fork].player
         if other == fork.player:
             continue
-        for course in range(
-            3
-        ):  # deriving the reach swaps one chance for its slope; a chance of 0 left no gain
+        # Deriving the reach swaps one chance for its slope. A chance of 0 left no gain.
+        for course in range(3):
             chance = load(above.chance, (side, course)) + 1e-300
             store(factors, (course,), load(above.slope, (course,)) * (1 - 2 * side) / chance)
-        for row in range(pairs.shape[1]):
-            pairs[other, row] += total(load(gains, (row,)) * load(factors, (above.course[row],)))
-
-
-@inline
-def _child(fork: Any, here: Any, side: int) -> tuple[int, bool, Any]:
-    """Gather what ``_value`` needs of a child, so that it is read once for all rows."""
-    return side, fork.is_leaf[side], load(here.value, (side, 0))
-
-
-@inline
-def _value(child: tuple[int, bool, Any], here: Any, row: int) -> Any:
-    side, is_leaf, leaf = child
-    return leaf if is_leaf else load(here.value, (side, row))
+        for row in range(n_rows):
+            store(products, (row,), load(gains, (row,)) * load(factors, (above.course[row],)))
+        _add_totals(products, first, n_rows, pairs[other])

@@ -5,34 +5,27 @@ from __future__ import annotations
 import numpy as np
 
 from constrained_xai.jit import kernel
-from constrained_xai.model.sets import CellSets
-from constrained_xai.shapley.forks import Forks, extend_patterns
+from constrained_xai.shapley.forks import LEFT, RIGHT, Forks, goes_left, test_of, tree_of
 
-ROWS = 512  # at a time, so that their patterns stay in the cache
+ROWS = 2048  # at a time, so that their nodes stay in the cache
 
 
 @kernel
-def add_scores(
-    forks: Forks,
-    splits: CellSets,
-    trees: np.ndarray,
-    leaves: np.ndarray,
-    cells: np.ndarray,
-    scores: np.ndarray,
-) -> None:
-    """Add to each row's score the leaves that it reaches in some trees."""
-    strayed = np.zeros((forks.depth + 1, 2, ROWS), np.uint16)
-    columns = np.zeros((cells.shape[1], ROWS), np.int32)
-    for first in range(0, len(cells), ROWS):
-        own = scores[first : first + ROWS]
-        for row in range(len(own)):
-            for column in range(cells.shape[1]):
-                columns[column, row] = cells[first + row, column]
-        for tree in trees:
-            for fork in forks.all[forks.start[tree] : forks.start[tree + 1]]:
-                extend_patterns(fork, splits, columns[fork.column, : len(own)], np.uint16(1), strayed)
-                for side in range(2):
-                    if fork.is_leaf[side]:
-                        value, missed = leaves[fork.child[side]], strayed[fork.level, side]
-                        for row in range(len(own)):
-                            own[row] += 0.0 if missed[row] else value
+def add_scores(forks: Forks, terms: np.ndarray, columns: np.ndarray, scores: np.ndarray) -> None:
+    """Add to ``scores`` (scores, rows) the leaves that the rows reach."""
+    nodes = np.empty(ROWS, np.uint32)
+    for first in range(0, columns.shape[1], ROWS):
+        for term in terms:
+            tree, leaves = tree_of(forks, term)
+            own, root = scores[term.score, first : first + ROWS], tree[0].child[LEFT] - 1
+            for row in range(len(own)):
+                nodes[row] = root
+            for fork in tree:
+                test, cells = test_of(fork), columns[fork.column, first:]
+                node = np.uint32(fork.child[LEFT] - 1)
+                leap = np.uint32(fork.child[RIGHT] - node)
+                for row in range(len(own)):  # adding 0 is quicker than storing only for some rows
+                    move = np.uint32(1) if goes_left(test, forks.splits, cells[row]) else leap
+                    nodes[row] += move if nodes[row] == node else np.uint32(0)
+            for row in range(len(own)):
+                own[row] += leaves[nodes[row]]

@@ -1,21 +1,32 @@
-"""The inner nodes of trees, in the order in which the kernels walk them, with what each needs of its path."""
+"""The inner nodes of trees, in the order in which the kernels walk them, with what each needs of its path.
+
+Kernels read cells as ``columns`` (columns, rows), and add to a ``result`` (scores, partners, players, rows).
+For plain values there is one partner. For interactions every player is one: the kernels add a pair's index to
+either of its orders, and a player's value to its pair with itself.
+"""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from constrained_xai.jit import inline, kernel
+from constrained_xai.jit import Record, expanded, inline, kernel
 from constrained_xai.model.building import MAX_DEPTH
+from constrained_xai.model.form import Model
 from constrained_xai.model.sets import CellSets, contains
 from constrained_xai.model.trees import Trees
 
 LEFT, RIGHT = 0, 1
 
+# How a fork holds its split. A SPAN, such as a threshold, is a first cell and a length, and wraps around from the
+# last cell to 0. A MASK is a bit for each of up to 64 cells. Anything else is looked up in the model's RUNS.
+SPAN, MASK, RUNS = range(3)
+
 # Unsigned, so that kernels index with them and need no test for negative numbers.
 FORK = np.dtype(
     [
+        ("share", float),  # the chance that an absent player goes left, in the games that have one
         ("child", np.uint32, 2),  # the nodes on the left and on the right
         ("is_leaf", np.uint8, 2),
         ("side", np.uint8),  # of its parent
@@ -25,11 +36,24 @@ FORK = np.dtype(
         ("closes", np.uint16),  # how many forks, from this one upward, have no later fork below them
         ("slot", np.uint16),  # its player's position among the distinct players of the path
         ("n_slots", np.uint16),  # how many distinct players the path has up to here
+        ("form", np.uint16),  # of its split
+        ("words", np.uint32, 2),  # the span, or the halves of the mask
         ("player", np.uint32),
         ("column", np.uint32),
         ("split", np.uint32),
-        ("runs", np.int32, 4),  # the first and the last run of the split, which seldom has more
-        ("n_runs", np.uint32),
+    ],
+    align=True,
+)
+
+# What one tree adds to one score.
+TERM = np.dtype(
+    [
+        ("tree", np.uint32),
+        ("n_slots", np.uint32),  # the most distinct players on one path
+        ("score", np.uint32),
+        ("leaves", np.uint32),  # which line of them
+        ("cut", bool),  # whether the plan takes it in ``pieces``
+        ("tabulated", bool),  # whether, against a background, it takes it by ``patterns``
     ],
     align=True,
 )
@@ -42,48 +66,71 @@ class Forks(NamedTuple):
     start: np.ndarray
     n_slots: np.ndarray  # for each tree, the most distinct players on one path
     depth: int
+    splits: CellSets
+    leaves: np.ndarray  # (values of a leaf, nodes), in the units of the scores; 0 at forks
 
 
-def list_forks(trees: Trees, splits: CellSets, players: np.ndarray) -> Forks:
-    """List the forks of trees in which column ``c`` belongs to the player ``players[c]``."""
+def list_forks(model: Model, players: np.ndarray) -> Forks:
+    """List the forks of a model in which column ``c`` belongs to the player ``players[c]``."""
+    trees, splits = model.trees, model.splits
     start = np.r_[0, np.cumsum(np.diff(trees.root) // 2)].astype(np.uint32)
     forks, n_slots = np.zeros(start[-1], FORK), np.zeros(trees.size, np.int64)
     path, last_level = np.zeros(MAX_DEPTH + 2, np.int64), np.zeros(players.max() + 1, np.int64)
     _describe(trees, splits, players, path, last_level, forks, n_slots)
-    return Forks(forks, start, n_slots, int(forks["level"].max(initial=0)))
+    forms, words = _forms(splits, np.array([axis.size for axis in model.axes])[splits.variable])
+    forks["form"], forks["words"] = forms[forks["split"]], words[forks["split"]]
+    leaves = np.ascontiguousarray(trees.value.T) * model.arithmetic.factor
+    return Forks(forks, start, n_slots, int(forks["level"].max(initial=0)), splits, leaves)
+
+
+def list_terms(trees: Trees, forks: Forks) -> np.ndarray:
+    """List the terms of the trees that have a fork, score by score."""
+    tree, leaves = np.nonzero(np.tile(forks.n_slots[:, None], len(forks.leaves)))
+    terms = np.zeros(len(tree), TERM)
+    terms["tree"], terms["n_slots"] = tree, forks.n_slots[tree]
+    terms["score"], terms["leaves"] = trees.first_score[tree] + leaves, leaves
+    return terms[np.argsort(terms["score"], kind="stable")]
+
+
+@expanded
+def tree_of(forks: Forks, term: Record) -> tuple[np.ndarray, np.ndarray]:
+    """Return the forks and the leaves of a term."""
+    return forks.all[forks.start[term.tree] : forks.start[term.tree + 1]], forks.leaves[term.leaves]
+
+
+@expanded
+def values_of(sums: np.ndarray, player: int) -> np.ndarray:
+    """Return a player's own line in the result for one score."""
+    return sums[np.uint64(player * (len(sums) > 1)), player]
 
 
 @inline
-def in_outer_runs(runs: tuple[int, int, int, int], cell: int) -> bool:
-    """Is the cell in the first or the last run of a split? Without a branch, so that loops vectorise."""
-    return ((runs[0] <= cell) & (cell < runs[1])) | ((runs[2] <= cell) & (cell < runs[3]))
+def test_of(fork: Record) -> tuple[int, int, int, int]:
+    """Return what ``goes_left`` needs of a fork as plain numbers, which stay in registers."""
+    return fork.form, fork.words[0], fork.words[1], fork.split
 
 
 @inline
-def outer_runs(fork: Any) -> tuple[int, int, int, int]:
-    """Return a fork's runs as plain numbers, which the compiler keeps in registers."""
-    return fork.runs[0], fork.runs[1], fork.runs[2], fork.runs[3]
+def goes_left(test: tuple[int, int, int, int], splits: CellSets, cell: int) -> bool:
+    """Is the cell in a fork's split? The compiler gives each form a loop of its own, and vectorises two."""
+    form, first, second, split = test
+    if form == SPAN:
+        return bool(np.uint32(cell - first) < second)
+    if form == MASK:
+        return bool(np.uint32((first if cell < 32 else second) >> np.uint32(cell & 31)) & np.uint32(1))
+    return contains(splits, split, cell)
 
 
-@inline
-def extend_patterns(
-    fork: Any, splits: CellSets, cells: np.ndarray, bit: np.uint16, patterns: np.ndarray
-) -> None:
-    """Pass ``patterns[level, side, row]`` down a fork, setting the bit on the side not taken."""
-    above, left, right = (
-        patterns[fork.level - 1, fork.side],
-        patterns[fork.level, LEFT],
-        patterns[fork.level, RIGHT],
-    )
-    runs = outer_runs(fork)
-    if fork.n_runs <= 2:
-        for row in range(len(cells)):
-            goes_left = np.uint16(bit * in_outer_runs(runs, cells[row]))
-            left[row], right[row] = above[row] | (bit ^ goes_left), above[row] | goes_left
-    else:
-        for row in range(len(cells)):
-            goes_left = np.uint16(bit * contains(splits, fork.split, cells[row]))
-            left[row], right[row] = above[row] | (bit ^ goes_left), above[row] | goes_left
+def _forms(splits: CellSets, n_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the form and the words of each split, given the size of its axis."""
+    runs, n_runs = np.vstack([splits.runs, [0, 0]]), np.diff(splits.start)
+    first, last = runs[splits.start[:-1]], runs[splits.start[1:] - 1]
+    is_span = (n_runs == 1) | ((n_runs == 2) & (first[:, 0] == 0) & (last[:, 1] == n_cells))
+    spans = np.c_[last[:, 0], first[:, 1] - last[:, 0]]
+    below = np.uint64(1) << splits.runs.astype(np.uint64)  # these sums are modulo 2 ** 64
+    masks = np.diff(np.r_[np.uint64(0), np.cumsum(below[:, 1] - below[:, 0])][splits.start])
+    words = np.where(is_span[:, None], spans.astype(np.uint32), np.c_[masks, masks >> 32].astype(np.uint32))
+    return np.select([is_span, n_cells <= 64], [SPAN, MASK], RUNS), words
 
 
 @kernel
@@ -110,10 +157,6 @@ def _describe(
             fork.child[LEFT], fork.child[RIGHT] = node + 1, trees.right[node]
             for side in range(2):
                 fork.is_leaf[side] = trees.split[fork.child[side]] < 0
-            first, last = splits.start[split], splits.start[split + 1] - 1
-            fork.n_runs = last + 1 - first
-            for end in range(2 if fork.n_runs else 0):
-                fork.runs[end], fork.runs[2 + end] = splits.runs[first, end], splits.runs[last, end]
 
             if level > 1:
                 parent = forks[path[level - 1]]

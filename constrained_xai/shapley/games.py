@@ -1,183 +1,170 @@
-"""Games on rows of cells. They know nothing of frames, names, shapes or shap."""
+"""Games on sums of trees. Each chooses for each tree the quickest of some exact ways."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from math import ceil
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from constrained_xai.jit import kernel
 from constrained_xai.model.form import Model
-from constrained_xai.shapley.descent import BLOCK, Passes, descend, list_passes
+from constrained_xai.shapley.descent import BLOCK, descend, descend_row, list_rules, n_passes
 from constrained_xai.shapley.evaluation import add_scores
-from constrained_xai.shapley.forks import Forks
+from constrained_xai.shapley.forks import Forks, list_terms
+from constrained_xai.shapley.game import CALL_SECONDS, Plan, even_part
 from constrained_xai.shapley.hybrids import follow
+from constrained_xai.shapley.lanes import aligned_zeros
 from constrained_xai.shapley.patterns import MAX_SLOTS, tabulate
+from constrained_xai.shapley.pieces import rows_to_cut
+from constrained_xai.shapley.quadrature import beta_table
 from constrained_xai.shapley.shares import node_chances
 
-NO_PAIRS, NO_WEIGHTS = np.empty((0, 0, 0)), np.empty((0, 0))
-CALL_SECONDS = 0.1  # kernels come back to Python about this often, for Ctrl-C and the progress bar
-SMALL_TREE = 128  # forks; up to here it is quicker to test rows at all of them than to walk down
-TABLE_ROWS = 8192  # rows that share the tables of a leaf; more would push their sums out of the cache
-
-
-class Game(Protocol):
-    """What ``Attributions`` needs of any kind of model. It pickles. ``y`` is None except for a loss."""
-
-    n_players: int
-    n_outputs: int
-    magnitude: float  # of the largest output, against which rounding errors are judged
-
-    def expected(self, y: np.ndarray | None) -> np.ndarray:
-        """Return the outputs with no player present: (outputs,), or with ``y`` (rows, outputs)."""
-
-    def outputs(self, cells: np.ndarray, y: np.ndarray | None) -> np.ndarray:
-        """Return the outputs with every player present, as (rows, outputs), by plain evaluation."""
-
-    def values(self, cells: np.ndarray, y: np.ndarray | None, interactions: bool) -> np.ndarray:
-        """Return (rows, players, outputs), or with ``interactions`` (rows, players, players, outputs)."""
-
-    def seconds(self, n_rows: int, interactions: bool) -> float:
-        """Guess how long one call of ``values`` takes, to within a factor of about three."""
-
-    def part_rows(self, n_rows: int) -> int:
-        """Return how many of one worker's rows to pass to ``values`` at a time, memory permitting."""
-
-
-class Sum(NamedTuple):
-    """The trees that add to one score."""
-
-    trees: np.ndarray  # those with a fork
-    leaves: np.ndarray  # by node, in the units of the score
+PART_SECONDS = 0.5  # a part is no longer, for the progress bar, unless its rows share tables
+SMALL_TREE = 256  # forks; up to here it is quicker to test rows at all of them than to walk down
 
 
 class TreeGame(ABC):
     """A game on the raw scores of sums of trees, in float64 whatever the framework's own precision."""
 
+    fewest_rows, most_rows = 1, 4096  # of a part; more would push their sums out of the cache
+
     def __init__(self, model: Model, forks: Forks, n_players: int) -> None:
         self.model = replace(model, arithmetic=model.arithmetic._replace(float32=False))
         self.forks, self.n_players, self.n_outputs = forks, n_players, model.n_scores
-        trees, arithmetic = model.trees, model.arithmetic
-        peaks = np.maximum.reduceat(np.abs(trees.value).max(axis=1), trees.root[:-1]) * abs(arithmetic.factor)
-        self.magnitude = float(peaks.sum() + np.abs(arithmetic.intercept).max())
-        self.complementary = _complementary(model)
-        self.sums = _sums(model, range(self.complementary, model.n_scores))
+        peaks = np.maximum.reduceat(np.abs(forks.leaves).max(axis=0), model.trees.root[:-1])
+        self.magnitude = float(peaks.sum() + np.abs(model.arithmetic.intercept).max())
+        self._complementary = _complementary(model)
+        terms = list_terms(model.trees, forks)
+        self._terms = terms[terms["score"] >= self._complementary]
+        self._n_forks = np.diff(forks.start)[self._terms["tree"]].astype(float)
+        self._rows_to_cut = rows_to_cut(forks)[self._terms["tree"]]
 
     def outputs(self, cells: np.ndarray, y: np.ndarray | None = None) -> np.ndarray:
         return self.scores(cells)
 
     def scores(self, cells: np.ndarray) -> np.ndarray:
         """Return the raw scores of rows, whichever way is quicker."""
-        trees, arithmetic = self.model.trees, self.model.arithmetic
-        if len(cells) < BLOCK or len(self.forks.all) > SMALL_TREE * trees.size or trees.value.shape[1] > 1:
+        trees, leaves = self.model.trees, self.forks.leaves
+        if len(cells) < BLOCK or len(self.forks.all) > SMALL_TREE * trees.size or len(leaves) > 1:
             return self.model.scores(cells)
-        lone_leaves = trees.value[trees.root[:-1], 0] * arithmetic.factor  # a root that is a fork holds 0
-        start = arithmetic.intercept + np.bincount(trees.first_score, lone_leaves, len(self.sums))
-        scores = np.repeat(start[:, None], len(cells), axis=1)
-        for own, (some, leaves) in zip(scores, self.sums, strict=True):
-            add_scores(self.forks, self.model.splits, some, leaves, cells, own)
+        lone_leaves = np.bincount(trees.first_score, leaves[0, trees.root[:-1]], self.model.n_scores)
+        scores = np.repeat((self.model.arithmetic.intercept + lone_leaves)[:, None], len(cells), axis=1)
+        add_scores(self.forks, self._terms, np.ascontiguousarray(cells.T), scores)
         return scores.T
 
-    def values(
-        self, cells: np.ndarray, y: np.ndarray | None, interactions: bool, weights: np.ndarray = NO_WEIGHTS
-    ) -> np.ndarray:
-        n_rows, n_players, n_scores = len(cells), self.n_players, self.model.n_scores
-        values = np.zeros((n_scores, n_players, n_rows))
-        result = np.zeros((n_scores, n_players, n_players, n_rows)) if interactions else values
-        for number, score in enumerate(range(self.complementary, n_scores)):
-            self._add(number, cells, weights, values[score], result[score] if interactions else NO_PAIRS)
-            if interactions:
-                _complete(values[score], result[score])
-            if self.complementary:
-                result[0] -= result[score]
-        return result.T
+    def plan(self, n_rows: int, most: int, interactions: bool) -> Plan:
+        rows, terms = even_part(n_rows, min(most, self.most_rows)), self._terms.copy()
+        seconds = self._choose(terms, rows, interactions)
+        if seconds.sum() > PART_SECONDS and not terms["tabulated"].any():
+            rows = even_part(n_rows, min(rows, max(self.fewest_rows, rows * PART_SECONDS / seconds.sum())))
+            seconds = self._choose(terms, rows, interactions)
+        calls = np.split(terms, np.flatnonzero(np.diff(np.cumsum(seconds) // CALL_SECONDS)) + 1)
+        return Plan(interactions, rows, float(seconds.sum()) / rows, tuple(calls))
+
+    def values(self, cells: np.ndarray, y: np.ndarray | None, plan: Plan) -> np.ndarray:
+        return self._values(cells, plan)
+
+    def _values(self, cells: np.ndarray, plan: Plan, weights: np.ndarray | None = None) -> np.ndarray:
+        columns, n_partners = np.ascontiguousarray(cells.T), self.n_players if plan.interactions else 1
+        result = aligned_zeros((self.model.n_scores, n_partners, self.n_players, len(cells)))
+        for terms in plan.calls:
+            self._add(terms, columns, plan, weights, result)
+        for sums in result[self._complementary :]:
+            if plan.interactions:
+                _complete(sums)
+            if self._complementary:
+                result[0] -= sums
+        return result.T if plan.interactions else result[:, 0].T
+
+    @abstractmethod
+    def _choose(self, terms: np.ndarray, n_rows: int, interactions: bool) -> np.ndarray:
+        """Note in each term the way to take it for so many rows, and guess its seconds."""
 
     @abstractmethod
     def _add(
-        self, number: int, cells: np.ndarray, weights: np.ndarray, values: np.ndarray, pairs: np.ndarray
+        self,
+        terms: np.ndarray,
+        columns: np.ndarray,
+        plan: Plan,
+        weights: np.ndarray | None,
+        result: np.ndarray,
     ) -> None:
-        """Run the kernels on one of ``sums``."""
+        """Run the kernels on some terms."""
 
 
 class DescentGame(TreeGame):
     """An absent player goes left at each fork with the chance in ``shares``."""
 
+    fewest_rows = BLOCK
+
     def __init__(self, model: Model, forks: Forks, n_players: int, shares: np.ndarray) -> None:
         super().__init__(model, forks, n_players)
-        self.shares = shares
-        passes = list_passes(forks)
-        self._passes = [
-            Passes(*(part[np.isin(passes.tree, own.trees)] for part in passes)) for own in self.sums
-        ]
-        self._steps = sum(int(np.diff(forks.start)[own.tree].sum()) for own in self._passes)
-        trees, arithmetic = model.trees, model.arithmetic
-        means = np.add.reduceat(trees.value * node_chances(trees, forks, shares)[:, None], trees.root[:-1])
+        forks.all["share"], self._rules = shares, list_rules(forks)
+        trees = model.trees
+        means = np.add.reduceat((forks.leaves * node_chances(trees, forks)).T, trees.root[:-1])
         scores = trees.first_score[:, None] + np.arange(means.shape[1])
         totals = np.bincount(scores.ravel(), means.ravel(), self.n_outputs)
-        self._expected = arithmetic.intercept + arithmetic.factor * totals
+        self._expected = model.arithmetic.intercept + totals
 
     def expected(self, y: np.ndarray | None = None) -> np.ndarray:
         return self._expected
 
-    def seconds(self, n_rows: int, interactions: bool) -> float:
-        return 2.5e-9 * self._steps * n_rows * (1 + interactions * self.forks.depth / 3)
-
-    def part_rows(self, n_rows: int) -> int:
-        return BLOCK * ceil(CALL_SECONDS / (1e-4 + self.seconds(BLOCK, False)))
+    def _choose(self, terms: np.ndarray, n_rows: int, interactions: bool) -> np.ndarray:
+        terms["cut"] = self._rows_to_cut <= n_rows
+        steps = self._n_forks * n_passes(terms["n_slots"]) * (1 + interactions * self.forks.depth / 3)
+        return n_rows * steps * np.where(terms["cut"], 1e-9, 2.5e-9)
 
     def _add(
-        self, number: int, cells: np.ndarray, weights: np.ndarray, values: np.ndarray, pairs: np.ndarray
+        self,
+        terms: np.ndarray,
+        columns: np.ndarray,
+        plan: Plan,
+        weights: np.ndarray | None,
+        result: np.ndarray,
     ) -> None:
-        passes, leaves = self._passes[number], self.sums[number].leaves
-        descend(self.forks, self.model.splits, self.shares, passes, leaves, cells, values, pairs)
+        (descend_row if plan.part_rows == 1 else descend)(self.forks, terms, self._rules, columns, result)
 
 
 class BackgroundGame(TreeGame):
     """The absent players take their values together from one row of a background, each row in turn."""
 
+    most_slots = MAX_SLOTS  # of the trees that may be tabulated
+
     def __init__(self, model: Model, forks: Forks, n_players: int, background: np.ndarray) -> None:
         super().__init__(model, forks, n_players)
         self.background = np.ascontiguousarray(background.T)
         self.background_scores = self.scores(background)
+        self.most_rows = max(2 * self.most_rows, len(background))  # each part counts the background anew
         self._expected = self.background_scores.mean(axis=0)
-        self._beta = _beta_table(int(forks.n_slots.max()))
-        # Seconds for each tree, fitted to boosted models and forests. They only choose between exact kernels.
-        n_leaves, n_background = np.diff(forks.start) + 1.0, len(background)
-        self._to_follow = 1e-8 * n_leaves**0.65 * n_background**0.85 * np.maximum(1, forks.n_slots / 12)
-        self._to_count = np.where(
-            forks.n_slots <= MAX_SLOTS, 2e-5 + n_leaves * (4e-7 + 1.5e-9 * n_background), np.inf
-        )
-        self._to_look_up = 3e-9 * n_leaves
+        self._beta = beta_table(int(forks.n_slots.max()))
 
     def expected(self, y: np.ndarray | None = None) -> np.ndarray:
         return self._expected
 
-    def seconds(self, n_rows: int, interactions: bool) -> float:
-        quicker = np.minimum(n_rows * self._to_follow, self._to_count + n_rows * self._to_look_up)
-        return sum(float(quicker[own.trees].sum()) for own in self.sums) * (1 + 3 * interactions)
-
-    def part_rows(self, n_rows: int) -> int:
-        rows = ceil(n_rows / ceil(n_rows / max(TABLE_ROWS, len(self.background_scores))))
-        return rows if self._tabulated(rows).any() else ceil(CALL_SECONDS / (1e-6 + self.seconds(1, False)))
-
-    def _tabulated(self, n_rows: int) -> np.ndarray:
-        return self._to_count < n_rows * (self._to_follow - self._to_look_up)
+    def _choose(self, terms: np.ndarray, n_rows: int, interactions: bool) -> np.ndarray:
+        # The constants were fitted to boosted models and forests.
+        n_leaves, n_others = self._n_forks + 1, len(self.background_scores)
+        terms["cut"] = self._rows_to_cut <= n_rows + n_others
+        to_follow = 1.4e-8 * n_rows * n_leaves**0.55 * n_others**0.85
+        in_bulk = np.where(terms["cut"], 4e-10, 1e-9) * (3 * n_rows + n_others)
+        to_tabulate = n_leaves * (1.5e-8 * terms["n_slots"] * min(n_rows, 100) ** 0.5 + 2e-7 + in_bulk)
+        terms["tabulated"] = (terms["n_slots"] <= self.most_slots) & (to_tabulate < to_follow)
+        return np.where(terms["tabulated"], to_tabulate, to_follow) * (1 + 2 * interactions)
 
     def _add(
-        self, number: int, cells: np.ndarray, weights: np.ndarray, values: np.ndarray, pairs: np.ndarray
+        self,
+        terms: np.ndarray,
+        columns: np.ndarray,
+        plan: Plan,
+        weights: np.ndarray | None,
+        result: np.ndarray,
     ) -> None:
-        (trees, leaves), forks, splits = self.sums[number], self.forks, self.model.splits
-        tabulated = self._tabulated(len(cells))[trees]
-        columns, followed = np.ascontiguousarray(cells.T), trees[~tabulated]
-        for tree in trees[tabulated].tolist():
-            tabulate(forks, splits, tree, leaves, columns, self.background, self._beta, values, pairs)
-        n_calls = ceil(len(cells) * self._to_follow[followed].sum() / CALL_SECONDS)
-        for call in range(min(n_calls, len(followed))):
-            some = followed[call::n_calls].copy()
-            follow(forks, splits, some, leaves, cells, self.background, weights, self._beta, values, pairs)
+        tabulated = terms["tabulated"]
+        if tabulated.any():
+            tabulate(self.forks, terms[tabulated], self._beta, columns, self.background, result)
+        if not tabulated.all():
+            follow(self.forks, terms[~tabulated], self._beta, columns, self.background, weights, result)
 
 
 def _complementary(model: Model) -> bool:
@@ -190,37 +177,13 @@ def _complementary(model: Model) -> bool:
     return bool(np.abs(totals - last_leaves)[trees.split < 0].max() <= 1e-14 * np.abs(trees.value).max())
 
 
-def _sums(model: Model, scores: range) -> list[Sum]:
-    trees, sizes = model.trees, np.diff(model.trees.root)
-    columns = np.ascontiguousarray(trees.value.T) * model.arithmetic.factor
-    sums = []
-    for score in scores:
-        own = score - trees.first_score
-        adding = (own >= 0) & (own < len(columns)) & (sizes > 1)
-        used = np.unique(own[adding])
-        if len(used) == 1:  # the usual case, in which scores can share their array
-            leaves = columns[used[0]]
-        else:
-            leaves = columns[np.repeat(own * adding, sizes), np.arange(columns.shape[1])]
-        sums.append(Sum(np.flatnonzero(adding), leaves))
-    return sums
-
-
-def _beta_table(n_players: int) -> np.ndarray:
-    """Return ``p! q! / (p + q + 1)!`` at ``[p, q + 2]``, and 0 where ``p`` or ``q`` is -1 or -2."""
-    p, q = np.ogrid[: n_players + 1, : n_players + 1]
-    return np.pad(np.cumprod(np.maximum(q, 1) / (p + q + 1), axis=1), ((0, 2), (2, 0)))
-
-
 @kernel
-def _complete(values: np.ndarray, pairs: np.ndarray) -> None:
-    """Give each order of a pair half its index, and the diagonal what is left of a player's value."""
-    for one in range(len(values)):
-        own = pairs[one, one]
-        for row in range(len(own)):
-            own[row] = values[one, row]
+def _complete(sums: np.ndarray) -> None:
+    """Give each order of a pair half its index, and take that from the players' values on the diagonal."""
+    for one in range(len(sums)):
         for other in range(one):
-            forward, backward, others = pairs[one, other], pairs[other, one], pairs[other, other]
+            forward, backward = sums[one, other], sums[other, one]
+            own, others = sums[one, one], sums[other, other]
             for row in range(len(own)):
                 forward[row] = backward[row] = half = (forward[row] + backward[row]) / 2
                 own[row] -= half

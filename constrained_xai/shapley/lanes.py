@@ -2,12 +2,14 @@
 
 Numba vectorises long loops, but not four numbers that are looked up together in a table. LLVM turns this
 type into whatever vector instructions the processor has. Lanes add, subtract, multiply and divide with each
-other and with plain numbers. They are kept in C-ordered float64 arrays whose last axis has ``WIDTH`` entries.
+other and with plain numbers. They are kept in C-ordered float64 arrays, along the last axis.
 """
 
 import operator
+from math import prod
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.extending import lower_builtin, models, register_model, type_callable
@@ -18,6 +20,13 @@ intrinsic: Any = extending.intrinsic  # callers leave out the first parameter, w
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _POSITION = ir.IntType(32)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = float) -> np.ndarray:
+    """Return zeros that start at a cache line. Lanes that lie across two lines take longer."""
+    n_bytes = prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(n_bytes + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
 class Lanes(types.Type):
@@ -31,7 +40,10 @@ register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind,
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
-    """Return ``array[index]``, for a tuple of indices that are in bounds and not negative."""
+    """Return ``array[index]`` if that has ``WIDTH`` entries, or if it is one number, so many from there on.
+
+    The tuple of indices must be in bounds and not negative.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=8, typ=_VECTOR)
@@ -59,26 +71,43 @@ def spread(typing: Any, number: Any) -> Any:
 
 
 @intrinsic
-def total(typing: Any, lanes: Any) -> Any:
-    """Return the sum of the lanes."""
+def numbers(typing: Any, lanes: Any) -> Any:
+    """Return the numbers of lanes, as a tuple."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, b, c, d = (builder.extract_element(arguments[0], _POSITION(lane)) for lane in range(WIDTH))
-        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+        own = [builder.extract_element(arguments[0], _POSITION(lane)) for lane in range(WIDTH)]
+        return context.make_tuple(builder, signature.return_type, own)
 
-    return types.float64(lanes), generate
+    return types.UniTuple(types.float64, WIDTH)(lanes), generate
+
+
+@intrinsic
+def transposed(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Return four lanes, of which the first has the first number of each of these, and so on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def mix(one: Any, other: Any, *positions: int) -> Any:
+            return builder.shuffle_vector(one, other, ir.VectorType(_POSITION, WIDTH)(positions))
+
+        a, b, c, d = arguments
+        halves = [(mix(a, c, *own), mix(b, d, *own)) for own in ((0, 1, 4, 5), (2, 3, 6, 7))]
+        result = [mix(*pair, *own) for pair in halves for own in ((0, 4, 2, 6), (1, 5, 3, 7))]
+        return context.make_tuple(builder, signature.return_type, result)
+
+    return types.UniTuple(LANES, WIDTH)(a, b, c, d), generate
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     kind, index_kinds = signature.args[:2]
-    assert (kind.dtype, kind.layout, kind.ndim) == (types.float64, "C", len(index_kinds) + 1)
+    assert (kind.dtype, kind.layout) == (types.float64, "C") and kind.ndim - len(index_kinds) in (0, 1)
     array = context.make_array(kind)(context, builder, arguments[0])
     offset = context.get_constant(types.intp, 0)
     for axis, index_kind in enumerate(index_kinds):
         index = context.cast(builder, builder.extract_value(arguments[1], axis), index_kind, types.intp)
         offset = builder.add(builder.mul(offset, builder.extract_value(array.shape, axis)), index)
-    first = builder.gep(array.data, [builder.mul(offset, context.get_constant(types.intp, WIDTH))])
-    return builder.bitcast(first, _VECTOR.as_pointer())
+    if len(index_kinds) < kind.ndim:
+        offset = builder.mul(offset, context.get_constant(types.intp, WIDTH))
+    return builder.bitcast(builder.gep(array.data, [offset]), _VECTOR.as_pointer())
 
 
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:

@@ -15,13 +15,8 @@ from constrained_xai.model.form import Model
 from constrained_xai.model.heads import Head, Link
 from constrained_xai.model.links import identity, sigmoid
 from constrained_xai.model.trees import Arithmetic, Trees, add_leaf, final_score
-from constrained_xai.shapley.forks import Forks
-from constrained_xai.shapley.games import NO_WEIGHTS, BackgroundGame
 
 MODEL_OUTPUTS = ("raw", "probability", "predict_proba", "log_loss", "label")
-TIE = 1e-12  # margins this close differ by rounding, and the ratio of their differences is noise
-NUDGE = 1e-4  # of a margin, to measure a slope; large enough for a link that rounds to float32
-MAX_PAIRS = 1 << 20  # of a row and a background row, whose weights are held at one time
 
 
 def check_output(model: Model, model_output: str) -> None:
@@ -37,11 +32,11 @@ def check_output(model: Model, model_output: str) -> None:
         cause = f"needs a model with one output, and this one has {len(model.heads)}"
     elif model.n_scores > 2 or (classifies and len(head.classes) > 2):  # type: ignore[arg-type]
         cause = "rescales the margin between two classes, and this model has more"
-    elif _gives_probabilities(head):
+    elif gives_probabilities(head):
         return
     elif model_output != "log_loss":
         cause = "needs a model that gives probabilities"
-    elif not _link_is(head, identity) or (classifies and np.asarray(head.classes).dtype != bool):
+    elif not link_is(head, identity) or (classifies and np.asarray(head.classes).dtype != bool):
         cause = "needs a model that gives probabilities, or a regressor without a link function"
     else:
         return
@@ -54,7 +49,7 @@ def is_rescaled(model: Model, model_output: str) -> bool:
         return model_output == "log_loss"
     fewest = 2 if model_output == "predict_proba" else 1
     return not all(
-        len(head.scores) >= fewest and _gives_probabilities(head) and _link_is(head, identity)
+        len(head.scores) >= fewest and gives_probabilities(head) and link_is(head, identity)
         for head in model.heads
     )
 
@@ -98,86 +93,17 @@ def read_targets(head: Head, y: Any, n_rows: int) -> np.ndarray:
     return targets
 
 
-class RescaledGame(BackgroundGame):
-    """A probability or a loss, as shap explains them. These are not Shapley values of the probability.
-
-    Against each background row, the Shapley values of the margin are multiplied by the change of the output
-    over the change of the margin, so that they add up to the former.
-    """
-
-    def __init__(
-        self, model: Model, forks: Forks, n_players: int, background: np.ndarray, model_output: str
-    ) -> None:
-        super().__init__(model, forks, n_players, background)
-        self.head = head = model.heads[0]
-        self.both_classes = model_output == "predict_proba" or (model_output, model.n_scores) == (
-            "probability",
-            2,
-        )
-        self._probabilistic = _gives_probabilities(head)
-        self._logistic, self._plain = _link_is(head, sigmoid), _link_is(head, identity)
-        self._to_count = np.full_like(self._to_count, np.inf)  # tables cannot weigh each pair of rows
-        self.n_outputs, self.magnitude = 1 + self.both_classes, max(self.magnitude, 1.0)
-
-    def expected(self, y: np.ndarray | None = None) -> np.ndarray:
-        if y is None:
-            return self._by_class(self._report(self.background_scores, None).mean())
-        distinct, position = np.unique(y, return_inverse=True)
-        means = np.array([self._report(self.background_scores, own).mean() for own in distinct])
-        return means[position, None]
-
-    def outputs(self, cells: np.ndarray, y: np.ndarray | None = None) -> np.ndarray:
-        return self._by_class(self._report(self.scores(cells), y))
-
-    def values(
-        self, cells: np.ndarray, y: np.ndarray | None, interactions: bool, weights: np.ndarray = NO_WEIGHTS
-    ) -> np.ndarray:
-        scores, others = self.scores(cells), self.background_scores
-        rise = self._report(scores, y)[:, None] - self._report(others, None if y is None else y[:, None])
-        run = _margin(scores)[:, None] - _margin(others)
-        slopes = np.repeat(self._slope(scores, y)[:, None], len(others), axis=1)  # the ratio's limit at a tie
-        weights = np.divide(rise, run, out=slopes, where=np.abs(run) > TIE)
-        values = _margin(super().values(cells, y, interactions, weights))[..., None]
-        return values * [-1, 1] if self.both_classes else values
-
-    def part_rows(self, n_rows: int) -> int:
-        return max(1, min(super().part_rows(n_rows), MAX_PAIRS // len(self.background_scores)))
-
-    def _report(self, scores: np.ndarray, y: Any) -> np.ndarray:
-        """Return for each row the second class's probability, or its loss broadcast against ``y``."""
-        last = scores[:, -1]
-        if y is not None and not self._probabilistic:
-            return (last - y) ** 2
-        if self._logistic:  # a framework's own link may round to float32, which ratios of differences magnify
-            return sigmoid(last) if y is None else np.logaddexp(0, last) - y * last
-        second = last if self._plain else self.head.outputs(scores)[:, -1].astype(float)
-        if y is None:
-            return second
-        second = second.clip(np.finfo(float).eps, 1 - np.finfo(float).eps)  # as scikit-learn's log_loss does
-        return -y * np.log(second) - (1 - y) * np.log1p(-second)
-
-    def _slope(self, scores: np.ndarray, y: np.ndarray | None) -> np.ndarray:
-        nudge = np.array([NUDGE] if scores.shape[1] == 1 else [-NUDGE / 2, NUDGE / 2])
-        return (self._report(scores + nudge, y) - self._report(scores - nudge, y)) / (2 * NUDGE)
-
-    def _by_class(self, second: np.ndarray) -> np.ndarray:
-        return np.stack([1 - second, second][2 - self.n_outputs :], axis=-1)
-
-
-def _margin(scores: np.ndarray) -> np.ndarray:
-    return scores[..., 1] - scores[..., 0] if scores.shape[-1] == 2 else scores[..., 0]
-
-
 def _is_classifier(head: Head) -> bool:
     """Does it report a probability for each class? A regressor does not, even with a threshold."""
     return head.link is not None and head.outputs(np.full((1, head.scores.stop), 0.5)).shape[1] > 1
 
 
-def _gives_probabilities(head: Head) -> bool:
-    return _is_classifier(head) or _link_is(head, sigmoid)
+def gives_probabilities(head: Head) -> bool:
+    """Is the last output a probability?"""
+    return _is_classifier(head) or link_is(head, sigmoid)
 
 
-def _link_is(head: Head, link: Link) -> bool:
+def link_is(head: Head, link: Link) -> bool:
     """Is the last output this function of the last score? Adapters bring their own links, so try it."""
     scores = np.full((5, head.scores.stop), 0.5)
     scores[:, -1] = -2.0, -0.5, 0.25, 1.0, 3.0

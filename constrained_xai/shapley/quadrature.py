@@ -25,3 +25,21 @@ def nodes_and_weights(n_players: int) -> tuple[np.ndarray, np.ndarray]:
     """
     nodes, weights = np.polynomial.legendre.leggauss(max(1, (n_players + 1) // 2))
     return (nodes + 1) / 2, weights / 2
+
+
+def beta_table(n_players: int) -> np.ndarray:
+    """Return the integrals ``B(p, q)`` of ``t**p * (1 - t)**q``, which are ``p! q! / (p + q + 1)!``.
+
+    Line ``a + b`` holds, from position ``b`` on, ``B(a + 1, b - 2)``, ``B(a, b - 1)``, ``B(a - 1, b)`` and
+    ``B(a - 2, b + 1)``, with 0 where an argument is negative.
+
+    Examples
+    --------
+    >>> 1 / beta_table(3)[3, 2:5]
+    array([3., 6., 3.])
+    """
+    table = np.zeros((n_players + 1, n_players + 4))
+    for n in range(1, n_players + 1):
+        table[n, 2 : n + 1] = table[n - 1, 2 : n + 1] * np.arange(n - 1, 0, -1) / n
+        table[n, n + 1] = 1 / n
+    return table

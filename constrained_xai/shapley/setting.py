@@ -17,16 +17,12 @@ from constrained_xai.model.table import Layout, Table
 from constrained_xai.model.trees import Trees
 from constrained_xai.shapley.circuits import check_options, circuit_game
 from constrained_xai.shapley.forks import Forks, list_forks
-from constrained_xai.shapley.games import BackgroundGame, DescentGame, Game
+from constrained_xai.shapley.game import Game
+from constrained_xai.shapley.games import BackgroundGame, DescentGame
 from constrained_xai.shapley.marginals import observed_marginals, uniform_marginals
-from constrained_xai.shapley.outputs import (
-    MODEL_OUTPUTS,
-    RescaledGame,
-    check_output,
-    is_rescaled,
-    label_model,
-)
+from constrained_xai.shapley.outputs import MODEL_OUTPUTS, check_output, is_rescaled, label_model
 from constrained_xai.shapley.players import Players
+from constrained_xai.shapley.rescaled import RescaledGame
 from constrained_xai.shapley.shares import count_cover, shares_of_cover, shares_of_marginals
 
 if TYPE_CHECKING:
@@ -80,7 +76,7 @@ class Setting:
         model = _limited(model, tree_limit)
         if self.model_output == "label":
             model = label_model(model)
-        forks, n_players = list_forks(model.trees, model.splits, players.of_columns), len(players.names)
+        forks, n_players = list_forks(model, players.of_columns), len(players.names)
         if is_rescaled(model, self.model_output):
             return RescaledGame(model, forks, n_players, self._background(model), self.model_output)
         if self.feature_perturbation == "interventional":
@@ -110,7 +106,7 @@ class Setting:
 
 def locate(model: Model, table: Table, owner: str, first: int) -> np.ndarray:
     """Return the cells of rows from position ``first`` of ``owner``, or raise for one that is refused."""
-    cells = model.locate(table)
+    cells = model.locate(table, order="F")
     for row, message in model.refusals(table, cells).items():
         name = table.index[row] if table.layout.container == "pandas" else first + row
         raise InputError(f"In row {name} of {owner}, {message}. Fill it in, or leave the row out.")

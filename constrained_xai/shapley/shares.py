@@ -37,10 +37,10 @@ def shares_of_marginals(forks: Forks, splits: CellSets, masses: Sequence[np.ndar
     return _ratio(*sides.T)
 
 
-def node_chances(trees: Trees, forks: Forks, shares: np.ndarray) -> np.ndarray:
+def node_chances(trees: Trees, forks: Forks) -> np.ndarray:
     """Return the chance to reach each node when every player is absent."""
     chances = np.ones(len(trees.split))
-    _multiply_down(forks.all, shares, chances)
+    _multiply_down(forks.all, chances)
     return chances
 
 
@@ -59,11 +59,11 @@ def _count(trees: Trees, splits: CellSets, cells: np.ndarray, cover: np.ndarray)
 
 
 @kernel
-def _multiply_down(forks: np.ndarray, shares: np.ndarray, chances: np.ndarray) -> None:
-    for number, fork in enumerate(forks):
+def _multiply_down(forks: np.ndarray, chances: np.ndarray) -> None:
+    for fork in forks:
         chance = chances[fork.child[LEFT] - 1]
-        chances[fork.child[LEFT]] = chance * shares[number]
-        chances[fork.child[RIGHT]] = chance * (1 - shares[number])
+        chances[fork.child[LEFT]] = chance * fork.share
+        chances[fork.child[RIGHT]] = chance * (1 - fork.share)
 
 
 @kernel

@@ -1,14 +1,31 @@
 import numpy as np
 import pytest
 
-from constrained_xai.shapley.games import BackgroundGame
+from constrained_xai.shapley import games, pieces
 
 
 @pytest.fixture(params=["tables", "hybrids"])
 def either_kernel(request, monkeypatch):
     """Force one of the two kernels for a background, between which the cost would otherwise choose."""
 
-    def tabulated(game, n_rows):
-        return np.isfinite(game._to_count) & (request.param == "tables")
+    def forced(game, terms, n_rows, interactions):
+        seconds = choose(game, terms, n_rows, interactions)
+        terms["tabulated"] = (terms["n_slots"] <= game.most_slots) & (request.param == "tables")
+        return seconds
 
-    monkeypatch.setattr(BackgroundGame, "_tabulated", tabulated)
+    choose = games.BackgroundGame._choose
+    monkeypatch.setattr(games.BackgroundGame, "_choose", forced)
+
+
+@pytest.fixture
+def cutting(monkeypatch):
+    """Return a switch between cutting every tree that can be cut into pieces, and cutting none."""
+
+    def switch(on):
+        monkeypatch.setattr(
+            games,
+            "rows_to_cut",
+            lambda forks: np.where(on & np.isfinite(pieces.rows_to_cut(forks)), 0, np.inf),
+        )
+
+    return switch

@@ -29,13 +29,24 @@ def test_a_row_depends_on_nothing_but_itself(name, monkeypatch):
             np.testing.assert_allclose(cx.Explainer(model, data, n_jobs=2).shap_values(X), whole, atol=1e-12)
 
 
+@pytest.mark.parametrize("name", ["pipeline", "deep_tree", "three_class_forest"])
+def test_no_digit_depends_on_n_jobs(name):
+    model, X, *_ = MODELS[name]()
+    settings = [{}, {"data": X[:3]}, {"data": X}]
+    for options in settings + [{"data": X, "model_output": "probability"}] * (name == "pipeline"):
+        one, many = (cx.Explainer(model, n_jobs=n_jobs, **options) for n_jobs in (1, 7))
+        for rows in (X[:7], X[:101]):
+            np.testing.assert_array_equal(many.shap_values(rows), one.shap_values(rows))
+        np.testing.assert_array_equal(many.shap_interaction_values(rows), one.shap_interaction_values(rows))
+
+
 def test_explainers_and_jobs_pickle():
     model, X, *_ = MODELS["pipeline"]()
     explainer = cx.Explainer(model, X, model_output="probability", n_jobs=2)
     values = explainer.shap_values(X)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(explainer)).shap_values(X), values)
     with joblib.parallel_config(backend="loky"):
-        np.testing.assert_allclose(explainer.shap_values(X), values, atol=1e-12)
+        np.testing.assert_array_equal(explainer.shap_values(X), values)
 
 
 def test_an_empty_batch():
@@ -147,11 +158,11 @@ def test_a_refused_row_is_named_by_its_place_in_the_batch(monkeypatch):
 @pytest.mark.parametrize("n_rows", [1, 100])
 def test_the_additivity_check_notices_a_wrong_value(n_rows, monkeypatch):
     def slightly_off(*arguments):
-        descend(*arguments)
-        arguments[-2][0, -1] += 1e-6
+        add(*arguments)
+        arguments[-1][0, 0, 0, -1] += 1e-6
 
-    descend, (model, X, *_) = games.descend, MODELS["pipeline"]()
-    monkeypatch.setattr(games, "descend", slightly_off)
+    add, (model, X, *_) = games.DescentGame._add, MODELS["pipeline"]()
+    monkeypatch.setattr(games.DescentGame, "_add", slightly_off)
     assert cx.Explainer(model).shap_values(X[:n_rows], check_additivity=False).shape == (n_rows, 4)
     with pytest.raises(ArithmeticError, match=f"position {n_rows - 1} add up to"):
         cx.Explainer(model).shap_values(X[:n_rows])

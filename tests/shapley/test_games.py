@@ -5,11 +5,12 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import constrained_xai as cx
 from constrained_xai.model.deployment import Deployment
+from constrained_xai.shapley import games, hybrids
 from constrained_xai.theory.relations import Tie
 from tests.shapley import definition
 from tests.shapley.models import COLOURS, MODELS, THEORY
@@ -150,6 +151,55 @@ def test_long_paths_agree_across_kernels(either_kernel):
         np.testing.assert_allclose(
             cx.Explainer(model, X[:3]).shap_interaction_values(X[:70]), expected, atol=1e-9
         )
+
+
+@pytest.mark.parametrize("game", ["product", "interventional"])
+def test_a_tree_of_many_pieces(game, cutting):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(400, 5)), columns=list("abcde"))
+    model = DecisionTreeRegressor(max_depth=16, random_state=0).fit(X, random.normal(size=len(X)))
+    assert model.get_depth() == 16 and model.get_n_leaves() > 100
+    groups = list("abcde")
+    background = definition.all_combinations(X[-3:], [[name] for name in groups])  # so the games are one
+    cutting(True)
+    explainer = cx.Explainer(model, background, feature_perturbation=game)
+    assert_exact(explainer, X[:7], definition.background_worth(model.predict, X[:7], background, groups))
+
+
+@pytest.mark.parametrize("game", ["tree_path_dependent", "interventional"])
+def test_pieces_of_many_players_add_up_to_the_whole(game, cutting):
+    random = np.random.default_rng(0)
+    X = (random.random((600, 40)) < 0.12).astype(float)
+    model = RandomForestRegressor(2, max_depth=16, random_state=0).fit(X, random.normal(size=len(X)))
+    found = []
+    for on in (False, True):
+        cutting(on)
+        explainer = cx.Explainer(model, X[:200], feature_perturbation=game)
+        found.append(np.c_[explainer.shap_values(X[:70]), explainer.shap_interaction_values(X[:70])[:, 3]])
+    np.testing.assert_allclose(*found, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("n_levels", [30, 62, 63], ids=["half a mask", "a full mask", "runs"])
+def test_splits_on_many_levels(n_levels, either_kernel):
+    random = np.random.default_rng(0)
+    codes = np.r_[np.arange(1200) % n_levels, np.full(30, -1)]
+    X = pd.DataFrame({"level": pd.Categorical.from_codes(codes, range(n_levels)), "x": random.random(1230)})
+    y = random.normal(size=n_levels + 1)[codes] * (X.x > 0.5)
+    model = HistGradientBoostingRegressor(max_iter=3, max_depth=4, min_samples_leaf=3).fit(X, y)
+    rows, background = X[1200 - n_levels : 1201], X[:9]
+    worth = definition.background_worth(model.predict, rows, background, [["level"], ["x"]])
+    assert_exact(cx.Explainer(model, background), rows, worth)
+
+
+@pytest.mark.parametrize("output", ["raw", "probability"])
+def test_work_in_many_calls_and_blocks(output, either_kernel, monkeypatch):
+    model, X, *_ = MODELS["pipeline"]()
+    whole = cx.Explainer(model, X[:50], model_output=output).shap_interaction_values(X[:40])
+    monkeypatch.setattr(games, "CALL_SECONDS", 1e-9)
+    monkeypatch.setattr(games, "PART_SECONDS", 1e-4)
+    monkeypatch.setattr(hybrids, "BLOCK", 7)
+    parted = cx.Explainer(model, X[:50], model_output=output).shap_interaction_values(X[:40])
+    np.testing.assert_allclose(parted, whole, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("game", ["tree_path_dependent", "interventional", "product", "uniform"])
