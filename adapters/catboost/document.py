@@ -35,16 +35,10 @@ class Document:
             if features.get(key):
                 raise UnsupportedModelError(f"This CatBoost model splits on {what}.")
         numeric, categorical = features.get("float_features", []), features.get("categorical_features", [])
-        for group in (numeric, categorical):
-            require(
-                [own["feature_index"] for own in group] == list(range(len(group))),
-                "its columns are misnumbered",
-            )
         by_column = sorted(numeric + categorical, key=lambda own: own["flat_feature_index"])
-        require(
-            [own["flat_feature_index"] for own in by_column] == list(range(len(by_column))),
-            "its columns are misnumbered",
-        )
+        for group, key in ((numeric, "feature"), (categorical, "feature"), (by_column, "flat_feature")):
+            numbers = [own[f"{key}_index"] for own in group]
+            require(numbers == list(range(len(group))), "its columns are misnumbered")
         self.names = [own.get("feature_id", "") for own in by_column]
         self.hashes = {own["flat_feature_index"]: own.get("values") or [] for own in categorical}
         self.info = content.get("model_info", {})
@@ -87,9 +81,8 @@ class Document:
         require(rising, "the borders of a column are out of order")
         self._n_borders = len(tests)
         tests += [(column, code, True) for column, own in self.hashes.items() for code in range(len(own))]
-        column, self._value, missing_left = np.array(
-            [*tests, (0, 0, 0)], np.float64
-        ).T  # the last is for leaves
+        tests.append((0, 0, False))  # for leaves
+        column, self._value, missing_left = np.array(tests, np.float64).T
         self._column, self._missing_left = column.astype(np.int64), missing_left.astype(bool)
         self._cut = cast_at_most(self._value.astype(np.float32))
 

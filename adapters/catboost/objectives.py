@@ -73,9 +73,6 @@ def value_heads(document: Document, raw: bool) -> list[Head]:
     """Return a head for each output. Only ``CatBoostRegressor`` applies a link; the others are ``raw``."""
     slopes = {"Poisson": [1], "Tweedie": [1], "RMSEWithUncertainty": [0, 2]}.get("" if raw else document.loss)
     return [
-        Head(
-            range(score, score + 1),
-            link=Exponent(slope) if slope else None,
-        )
+        Head(range(score, score + 1), link=Exponent(slope) if slope else None)
         for score, slope in enumerate(slopes or [0] * len(document.bias))
     ]

@@ -49,9 +49,7 @@ class Trace:
         self._encoded: set[int] = set()
         self._strict: set[int] = set()  # their encoder raises on any other value
         self._measured: set[int] = set()  # their size matters, and not only which value they hold
-        self.zeros: list[
-            str
-        ] = []  # products with 0, which are constants only for rows that leave no NaN in them
+        self.zeros: list[str] = []  # products with 0: constants only for rows that leave no NaN in them
         nodes = graph.needed_for(graph.ensemble.input)
         if unknown := [node.op_type for node in nodes if node.op_type not in _KNOWN]:
             raise unsupported(", ".join(dict.fromkeys(unknown)), _PLACE)

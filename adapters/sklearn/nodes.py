@@ -39,11 +39,13 @@ def read_tree(
                 _in_bitset(words[node], codes) if kinds[node] == _BITSET else _hash(words[node, 0], codes) & 1
             )
             ranges[node] = _ranges(codes[left == 1])
+    forks, cut = np.flatnonzero(tree.children_left >= 0), np.zeros(tree.node_count)
+    cut[forks] = cast_at_most(tree.threshold[forks])
     return RawTree(
         tree.children_left,
         tree.children_right,
         column,
-        cast_at_most(tree.threshold),
+        cut,
         tree.missing_go_to_left,
         value,
         first_score,

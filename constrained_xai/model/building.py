@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -80,15 +81,13 @@ def build_model(
     forks = [order[own > 0] for order, own in zip(orders, rights, strict=True)]
     right = np.concatenate([own + first for own, first in zip(rights, root, strict=False)])
     value = gather("value", np.float64).reshape(len(inner), -1)
-    value[inner] = 0
+    np.copyto(value, 0, where=inner[:, None])
     first_score = np.array([tree.first_score for tree in raw_trees], np.int32)
     ranges = {  # by position among the inner nodes
-        int(position): np.asarray(tree.ranges[node], np.float64).reshape(-1, 2)
-        for tree, order, positions in zip(
-            raw_trees, orders, np.split(np.cumsum(inner) - 1, root[1:-1]), strict=True
-        )
+        position: np.asarray(tree.ranges[node], np.float64).reshape(-1, 2)
+        for tree, nodes, first in zip(raw_trees, forks, accumulate(map(len, forks), initial=0), strict=False)
         if tree.ranges
-        for node, position in zip(order.tolist(), positions, strict=True)
+        for position, node in enumerate(nodes.tolist(), first)
         if node in tree.ranges
     }
     column, cut = gather("column", np.int64, forks), gather("cut", np.float64, forks)
@@ -218,9 +217,9 @@ def _axes(
     for used in np.flatnonzero(np.diff(bounds)).tolist():
         nodes = by_column[bounds[used] : bounds[used + 1]]
         low, high = np.concatenate(extra.get(used, [np.empty((0, 2))])).T
-        ends = np.concatenate([cut[nodes], limits, low[low > -np.inf], high])
-        cuts, position = np.unique(ends, return_inverse=True)
-        rank[nodes], axes[used] = position[: len(nodes)], axis(cuts)
+        own = cut[nodes]
+        cuts = np.unique(np.concatenate([own, limits, low[low > -np.inf], high]))
+        rank[nodes], axes[used] = np.searchsorted(cuts, own), axis(cuts)
     return tuple(axes), rank
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -46,6 +47,11 @@ class Head:
     classes: np.ndarray | None = None  # None for a regressor
     rule: Cut | Argmax | None = None
     link: Link | None = None
+
+    @property
+    def labels(self) -> list[Any]:
+        """The classes as Python values; none for a regressor."""
+        return [] if self.classes is None else np.asarray(self.classes).tolist()
 
     def outputs(self, scores: np.ndarray) -> np.ndarray:
         """Return probabilities or a regressor's predictions, from all the scores of the model."""

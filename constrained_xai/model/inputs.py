@@ -42,7 +42,7 @@ class Reader:
         labels = source.columns
         given = tuple(getattr(data, "columns", feature_names or ()))
         lenient = source.respells or not source.wants_frame  # the framework takes the user's own labels
-        if labels and lenient and (order := _matched(given, labels, _respelled if source.respells else str)):
+        if labels and lenient and (order := _matched(given, labels, respelled if source.respells else str)):
             labels = tuple(given[position] for position in order)
         if labels is None and hasattr(data, "columns"):
             labels = _distinct(data.columns, "data")
@@ -178,7 +178,7 @@ class Reader:
         if self.labels is None:
             self._check_width(len(given))
             return list(range(len(given)))
-        for spell in (str, _joined, _respelled)[: 2 + self.source.respells]:  # frameworks keep names as text
+        for spell in (str, _joined, respelled)[: 2 + self.source.respells]:  # frameworks keep names as text
             if order := _matched(given, self.labels, spell) or _matched(given, self.names, spell):
                 return order
         spelled = set(map(str, given))
@@ -216,7 +216,8 @@ def _joined(label: Hashable) -> str:
     return " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
-def _respelled(label: Hashable) -> str:
+def respelled(label: Hashable) -> str:
+    """Spell a name as the frameworks do that allow no odd characters in one."""
     return re.sub(r"\W", "_", str(label))
 
 

@@ -196,13 +196,12 @@ class Table:
 
     def snapshot(self) -> Table:
         """Return a copy that later changes to the user's rows do not reach."""
-        layout, small = self.layout, len(self) * len(self.layout.names) <= PART_VALUES
-        if not (layout.plain and (small or list(layout.by_dtype) == [np.float64])) or self._long_columns():
-            return Table(self.data.copy(), layout)
-        matrix = self.numbers.copy("C" if small else "K")
-        if isinstance(self.data, pd.DataFrame):
-            return _Matrix(matrix, layout, self.data.index, self.data.columns)
-        return _Matrix(matrix, layout)
+        data, layout, small = self.data, self.layout, len(self) * len(self.layout.names) <= PART_VALUES
+        if layout.plain and (small or list(layout.by_dtype) == [np.float64]):
+            matrix = data.to_numpy(np.float64, copy=True) if layout.is_frame else data.astype(np.float64)
+            if not layout.long_columns(matrix):
+                return _Matrix(matrix, layout, self._index, getattr(data, "columns", None))
+        return Table(data.copy(), layout)
 
     def take(self, rows: slice | Sequence[int] | np.ndarray) -> Table:
         """Return some rows, by position."""

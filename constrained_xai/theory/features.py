@@ -178,10 +178,7 @@ class NumberFeature(Feature):
             )
         if least == greatest and self.precision is np.float64:
             return Interval(least, greatest, True, True)
-        for precision in (
-            self.precision,
-            np.float64,
-        ):  # the second is for a cell narrower than the model sees
+        for precision in (self.precision, np.float64):  # the second for a cell narrower than the model sees
             low, low_closed = self._end(least, -np.inf, precision) if has_low else (-np.inf, True)
             high, high_closed = self._end(greatest, np.inf, precision) if has_high else (np.inf, True)
             if low < high or (low == high and low_closed and high_closed):

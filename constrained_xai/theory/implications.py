@@ -116,9 +116,8 @@ def _bounds(given: _Cases, numbers: Sequence[Observed]) -> Iterator[Rule]:
     order, starts = np.argsort(given.codes, kind="stable"), (np.cumsum(given.counts) - given.counts)[cases]
     for column in numbers:
         codes, name = column.codes[order], name_text(column.name)
-        below = np.r_[0, np.cumsum(np.bincount(codes[codes >= 0]))] / len(
-            codes
-        )  # the share of rows under a code
+        # The share of rows under each code.
+        below = np.r_[0, np.cumsum(np.bincount(codes[codes >= 0]))] / len(codes)
         lows = np.minimum.reduceat(np.where(codes < 0, len(column.levels), codes), starts)
         highs, has_gap = np.maximum.reduceat(codes, starts), np.minimum.reduceat(codes, starts) < 0
         for case, low, high, gap in zip(cases, lows, highs, has_gap, strict=True):

@@ -74,11 +74,7 @@ class Members:
     def splits(self) -> CellSets:
         """The model's splits, over features."""
         splits, width = self.model.splits, len(self.names)
-        owner, position, group_size = (
-            np.zeros(width, np.int32),
-            np.zeros(width, np.int32),
-            np.zeros(width, int),
-        )
+        owner, position, group_size = np.zeros((3, width), np.int32)
         seen = np.zeros((width, len(DUMMY_VALUES)), np.int32)
         for number, member in enumerate(self.members):
             columns = list(member.own.columns)

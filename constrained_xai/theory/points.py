@@ -154,21 +154,17 @@ def _plan(members: Members) -> Plan:
         np.array([_kind(member) for member in all_members], np.int8),
         np.array([member.feature for member in all_members], np.int32),
         np.array([member.tie is None for member in all_members]),
-        *(
-            starts(columns),
-            flat(columns),
-            starts(own_cell),
-            flat(own_cell),
-            starts(least),
-            flat(feature_cell),
-        ),
-        *(
-            flat([own.codes for own in owns]),
-            flat(least, float),
-            flat(greatest, float),
-            starts(cells),
-            flat(cells),
-        ),
+        column_start=starts(columns),
+        columns=flat(columns),
+        code_start=starts(own_cell),
+        own_cell=flat(own_cell),
+        own_start=starts(least),
+        feature_cell=flat(feature_cell),
+        code=flat([own.codes for own in owns]),
+        least=flat(least, float),
+        greatest=flat(greatest, float),
+        cell_start=starts(cells),
+        cells=flat(cells),
     )
 
 
