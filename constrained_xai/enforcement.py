@@ -23,6 +23,8 @@ def _steps(model: Any) -> Iterator[Any]:
     model = getattr(model, "calibrated_classifiers_", [model])[0]
     if wrapped := [getattr(model, name) for name in WRAPPED if hasattr(model, name)]:
         yield from _steps(wrapped[0])
+    elif hasattr(model, "__explained_estimator__"):
+        yield from _steps(model.__explained_estimator__())
     elif hasattr(model, "named_steps"):
         for _, step in model.steps:
             yield from _steps(step)

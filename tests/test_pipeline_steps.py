@@ -232,8 +232,14 @@ def test_every_guard_that_sees_the_raw_rows_adds_its_theory():
     first, second = (cx.TheoryValidator(cx.Theory(rules=[rule])) for rule in ("a < 5", "b < 5"))
     lenient = cx.TheoryValidator(cx.Theory(rules=["a < 9"]), on_violation="warn")
     steps = "passthrough", lenient, FrozenEstimator(first.fit(X)), make_pipeline(second, clone(TREE))
-    rules = cx.Explainer(make_pipeline(*steps).fit(X, [0, 1, 1]), X).theory.rules
-    assert sorted(map(str, rules)) == ["a < 5", "b < 5"]
+    pipeline = make_pipeline(*steps).fit(X, [0, 1, 1])
+
+    class Service:
+        def __explained_estimator__(self):
+            return pipeline
+
+    for model in (pipeline, Service()):
+        assert sorted(map(str, cx.Explainer(model, X).theory.rules)) == ["a < 5", "b < 5"]
 
 
 def test_a_guarded_pipeline_is_not_proved_to_accept_what_its_model_does():

@@ -91,7 +91,7 @@ class Case:
 
     @cached_property
     def classes(self) -> list[Any]:
-        return np.asarray(self.setting.head.classes).tolist()
+        return self.setting.head.labels
 
     @cached_property
     def words(self) -> list[str]:

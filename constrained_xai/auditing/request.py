@@ -71,7 +71,7 @@ def row_inputs(subject: Subject, X: Any, y: Any, protected: Any, bins: Any, max_
 
 def class_number(setting: Setting, favorable: Any) -> int | None:
     """Return the position of the favourable class."""
-    classes = np.asarray(setting.head.classes).tolist()
+    classes = setting.head.labels
     if favorable is not None and (np.ndim(favorable) or favorable not in classes):
         hint = " True stands for a prediction at or above the threshold." * (setting.cut_off is not None)
         raise InputError(f"favorable={favorable!r} is not one of the model's classes, {classes}.{hint}")
@@ -274,7 +274,7 @@ def _column(given: Any, table: Table, name: str) -> np.ndarray:
 
 def _outcomes(setting: Setting, y: np.ndarray) -> Sequence[int | None]:
     """Return each outcome's position among the classes, or None where it is missing."""
-    classes = np.asarray(setting.head.classes).tolist()
+    classes = setting.head.labels
     outcomes: list[int | None] = []
     for value in y.tolist():
         if pd.isna(value):

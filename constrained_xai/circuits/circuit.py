@@ -154,7 +154,7 @@ class Circuit(BooleanSource):
         """Take a single tree of two classes over features that are 0 or 1. Its second class is the label 1."""
         deployment = Deployment(tree)
         model, names = deployment.model(deployment.layout), deployment.reader.names
-        if model.trees.size != 1 or len(model.heads) != 1 or np.asarray(model.heads[0].classes).size != 2:
+        if model.trees.size != 1 or len(model.heads) != 1 or len(model.heads[0].labels) != 2:
             raise UnsupportedModelError("from_tree takes a single tree that predicts one of two classes.")
         trees, columns, tests = label_model(model).trees, model.splits.variable.tolist(), {}
         for split in np.unique(trees.split[trees.split >= 0]).tolist():

@@ -6,8 +6,6 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from constrained_xai.cli.columns import level_named
 from constrained_xai.cli.tables import Rows
 from constrained_xai.errors import InputError
@@ -53,8 +51,7 @@ def head_of(explainer: Explainer) -> Head:
 
 def classes_of(explainer: Explainer) -> list[Any] | None:
     """Return the decisions that the model can make, or None if it gives only values."""
-    classes = head_of(explainer).classes
-    return None if classes is None else np.asarray(classes).tolist()
+    return head_of(explainer).labels or None
 
 
 def class_named(text: str | None, explainer: Explainer, option: str) -> Any:

@@ -15,7 +15,7 @@ from constrained_xai.cli.columns import Column, level_named
 from constrained_xai.cli.csv_files import read_csv
 from constrained_xai.errors import InputError, import_extra, suggestion
 from constrained_xai.model.axes import LevelAxis
-from constrained_xai.model.inputs import Reader
+from constrained_xai.model.inputs import Reader, respelled
 from constrained_xai.model.sources import Source, load_source
 from constrained_xai.theory.wording import listed
 
@@ -95,7 +95,7 @@ class Rows:
 
     def _by_name(self, source: Source, others: set[str | None]) -> list[str]:
         def spell(name: Any) -> str:
-            return (_bare(name) if source.respells else str(name).strip()).casefold()
+            return (respelled(name) if source.respells else str(name).strip()).casefold()
 
         given, wanted = {spell(name): name for name in self.frame}, list(source.columns or ())
         names = [str(name) if name in self.frame else given.get(spell(name), "") for name in wanted]
@@ -114,7 +114,7 @@ class Rows:
         renamed = {
             own: str(name)
             for own, name in zip(names, wanted, strict=True)
-            if not source.respells or _bare(own) != _bare(name)
+            if not source.respells or respelled(own) != respelled(name)
         }
         self.frame, names = self.frame.rename(columns=renamed), [renamed.get(own, own) for own in names]
         if extra := [name for name in self.frame if name not in {*names, *others}]:
@@ -142,11 +142,6 @@ class Rows:
                 "Name those that it does not take with --drop."
             )
         return names
-
-
-def _bare(name: Any) -> str:
-    """Return a name as the frameworks that respell it keep it."""
-    return re.sub(r"\W", "_", str(name))
 
 
 def _read_parquet(path: str) -> pd.DataFrame:

@@ -104,7 +104,7 @@ def _shap_values(explanation: Any, reason: Reason, names: Sequence[Hashable]) ->
         values = values[:, outputs.index(str(reason.prediction))]
         heading += f" for {short_value(reason.prediction)}"
     elif len(head.scores) == 1 and isinstance(head.rule, Cut) and head.rule.above == 1 and cut_off is None:
-        heading += f" for {short_value(np.asarray(head.classes).tolist()[1])}"  # whatever the prediction
+        heading += f" for {short_value(head.labels[1])}"  # whatever the prediction
     if values.shape != (len(names),):
         raise InputError(
             f"The SHAP values have the shape {values.shape}. Pick one row and one output, as in explanation[0, :, 1]."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pickle
-import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +18,7 @@ from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.floats import just_below
 from constrained_xai.model.form import Model
 from constrained_xai.model.heads import Head
+from constrained_xai.model.inputs import respelled
 from constrained_xai.model.sets import CellSets, concatenate, from_masks, from_runs, pull_back
 from constrained_xai.model.table import Table
 from constrained_xai.tabulation import as_trees
@@ -162,7 +162,7 @@ def _match_columns(ours: Deployment, theirs: Deployment) -> list[int]:
                 "without names on both they cannot be matched. Pass explainers that have feature_names."
             )
         return list(range(ours.source.n_columns))
-    spellings = [str] + [_respelled] * (ours.source.respells or theirs.source.respells)
+    spellings = [str] + [respelled] * (ours.source.respells or theirs.source.respells)
     for spell in spellings:
         for own in (names, ours.reader.names):
             for others in (wanted, theirs.reader.names):
@@ -177,10 +177,6 @@ def _match_columns(ours: Deployment, theirs: Deployment) -> list[int]:
     )
 
 
-def _respelled(name: Hashable) -> str:
-    return re.sub(r"\W", "_", str(name))
-
-
 def _match_classes(ours: Deployment, theirs: Deployment, one: Head, other: Head) -> list[int]:
     if ours.regressor != theirs.regressor:
         raise InputError("One model is a regressor and the other a classifier. Compare two of a kind.")
@@ -188,7 +184,7 @@ def _match_classes(ours: Deployment, theirs: Deployment, one: Head, other: Head)
         return [0, 1]  # below and above a threshold
     if (one.link is None) != (other.link is None):
         raise InputError("Only one of the models gives probabilities, so their outputs cannot be compared.")
-    labels, others = (np.asarray(head.classes).tolist() for head in (one, other))
+    labels, others = (head.labels for head in (one, other))
     if set(labels) != set(others):
         labels, others = list(map(str, labels)), list(map(str, others))
     if set(labels) != set(others) or (one.link is None and labels != others):

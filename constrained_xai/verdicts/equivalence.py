@@ -147,7 +147,7 @@ def equivalent(
     table = hunt.realise(found.point)
     (one, _), (two, _) = replay_both(both, found.point, table)
     column = len(one) - 1 if len(one) <= 2 else int(np.abs(one - two).argmax())
-    what = f"For class {shown(np.asarray(ours.head.classes)[column])}, this" if len(one) > 1 else "This"
+    what = f"For class {shown(ours.head.labels[column])}, this" if len(one) > 1 else "This"
     message = "{} model gives {} and the other {}.".format(what, *told_apart(one[column], two[column]))
     if atol < rounding < np.inf and np.abs(one - two).max() < rounding:
         message += f" The rounding of their sums can do that much. To look past it, pass atol={bound:g}."

@@ -134,7 +134,7 @@ def _from_anywhere(hunt: Hunt, setting: Setting) -> Finding:
         return bool(_parted(setting, *hunt.rows(point)[:, None])[0])
 
     if setting.tolerance is None:  # the first row may be taken to have the earlier of the two classes
-        earlier = range(len(np.asarray(setting.head.classes)) - 1)
+        earlier = range(len(setting.head.labels) - 1)
         question = tuple(goal for position in earlier for goal in parting(wins(setting.head, position)))
     else:
         margin = Margin.of(setting.space.model, setting.head, 0).straightened()

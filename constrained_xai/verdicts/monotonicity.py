@@ -148,7 +148,7 @@ def _score(model: Model, head: Head, regressor: bool, target: Any) -> tuple[Marg
         if target is not None:
             raise InputError("target= names a class, and this model is a regressor. Leave it out.")
         return Margin.of(model, head, 0), "the score", "the prediction"
-    classes = np.asarray(head.classes).tolist()
+    classes = head.labels
     if target is None and len(classes) > 2:
         raise InputError(f"The model has a score for each of {classes}. Say which is meant with target=.")
     if target is not None and (np.ndim(target) or target not in classes):

@@ -143,7 +143,7 @@ def _shows(case: Case, side: Side, part: str, claim: Json, atol: float) -> bool:
         )
     if part == "decisions":
         labels = [case.deployment.replay(table)[0], other.replay(theirs)[0]]
-        classes = np.asarray(side.head.classes).tolist()
+        classes = side.head.labels
         return labels == predictions and side.positions[case.classes.index(labels[0])] != classes.index(
             labels[1]
         )
