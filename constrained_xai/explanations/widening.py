@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from constrained_xai.explanations.setting import Setting
-from constrained_xai.jit import int64, lean_kernel, shared
+from constrained_xai.jit import int64, lean_kernel, step
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, Oracle, find, mark_hits, run
 
-WIDENING_NODES = 2_800  # for all of a row's ranges; a count of nodes, not a time, so that runs agree
 SHARE_OF_ONE_SEARCH = (
-    2  # one search gets at most this fraction of what is left, so that none starves the rest
+    2  # a search gets at most this fraction of the nodes left, so that none starves the rest
 )
 
 
@@ -76,7 +75,7 @@ def _widen(oracle: Oracle, growth: _Growth, features: np.ndarray, nodes: int) ->
     return maximal
 
 
-@shared
+@step
 def _extend(
     oracle: Oracle, growth: _Growth, feature: int, direction: int, settled: bool, last_node: int
 ) -> bool:
@@ -107,7 +106,7 @@ def _extend(
             limit, stopped = safe + (reach - safe) // 2, False
 
 
-@shared
+@step
 def _ask(oracle: Oracle, growth: _Growth, feature: int, last_node: int) -> int:
     """Look for a rival among the cells under test, starting from the last one, and note what it blocks."""
     nodes = (last_node - oracle.clock.state[0]["nodes"]) // SHARE_OF_ONE_SEARCH

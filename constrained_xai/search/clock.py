@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from constrained_xai.jit import inline, seconds_compiling
+from constrained_xai.jit import inline
+from constrained_xai.jit.pointers import call_python
+from constrained_xai.jit.stopwatch import seconds_compiling
 
 NO_LIMIT = 1 << 62
 WORK_BETWEEN_LOOKS = 1 << 16  # words and variables visited: a few milliseconds
@@ -31,10 +30,11 @@ class Clock(NamedTuple):
 
     state: np.ndarray  # one record
     cancelled: np.ndarray  # one Boolean, which another thread may set
+    now: int  # the address of that function
 
     @classmethod
     def create(cls) -> Clock:
-        clock = cls(np.zeros(1, _STATE), np.zeros(1, bool))
+        clock = cls(np.zeros(1, _STATE), np.zeros(1, bool), id(now))
         clock.start(np.inf)
         return clock
 
@@ -68,25 +68,6 @@ def now() -> float:
     return monotonic() - seconds_compiling()
 
 
-@intrinsic
-def _python_now(_: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        python = context.get_python_api(builder)
-        lock = python.gil_ensure()
-        module = python.import_module(context.insert_const_string(builder.module, __name__))
-        result = python.call_method(module, "now")
-        python.decref(module)
-        with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
-            python.gil_release(lock)
-            context.call_conv.return_exc(builder)
-        seconds = python.float_as_double(result)
-        python.decref(result)
-        python.gil_release(lock)
-        return seconds
-
-    return types.float64(), generate
-
-
 @inline
 def out_of_time(clock: Clock, work: int) -> bool:
     """Count one node of so much work, and look at the time when enough has been done."""
@@ -95,5 +76,5 @@ def out_of_time(clock: Clock, work: int) -> bool:
     state.work += work
     if state.work >= WORK_BETWEEN_LOOKS:
         state.work = 0
-        state.expired = clock.cancelled[0] or _python_now() >= state.deadline
+        state.expired = clock.cancelled[0] or call_python(clock.now, ()) >= state.deadline
     return state.expired

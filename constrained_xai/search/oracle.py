@@ -10,9 +10,8 @@ from __future__ import annotations
 from typing import Any, Protocol
 
 import numpy as np
-from numba.extending import overload
 
-from constrained_xai.jit import Kernel, shared
+from constrained_xai.jit import Kernel, in_kernels, inline
 from constrained_xai.search.clock import NO_LIMIT, Clock
 from constrained_xai.search.ensemble.engine import FOUND, NONE, UNKNOWN
 from constrained_xai.search.ensemble.handle import EnsembleOracle, call_scan, call_search
@@ -20,7 +19,6 @@ from constrained_xai.search.ensemble.handle import EnsembleOracle, call_scan, ca
 __all__ = ["FOUND", "FREE", "NONE", "UNKNOWN", "Oracle", "find", "find_cheap", "mark_hits", "run"]
 
 FREE = np.empty(0)  # in place of costs, where changes cost nothing
-_LEAN = {"_nrt": False, "forceinline": True}
 
 
 class Oracle(Protocol):
@@ -62,7 +60,7 @@ def find_cheap(
     return oracle.find(box, near, costs, float(budget), float(step), int(nodes), point)
 
 
-@shared
+@inline
 def find(oracle: Oracle, box: np.ndarray, near: np.ndarray, point: np.ndarray, nodes: int = NO_LIMIT) -> int:
     """Look for any point in the box. Kernels can call this too."""
     return find_cheap(oracle, box, near, point, FREE, np.inf, 0.0, nodes)
@@ -73,23 +71,13 @@ def mark_hits(oracle: Oracle, point: np.ndarray, variable: int, cells: np.ndarra
 
     Return whether those are all. This only saves requests, so an oracle need not mark any.
     """
-    return isinstance(oracle, EnsembleOracle) and call_scan(oracle.handle, point, variable, cells)
+    return isinstance(oracle, EnsembleOracle) and oracle.mark_hits(point, variable, cells)
 
 
 def run(loop: Kernel, oracle: Oracle, *arguments: Any) -> Any:
     """Run a kernel whose first argument is an oracle."""
-    if isinstance(oracle, EnsembleOracle):
-        return loop(oracle.handle, *arguments)
-    return loop.py_func(oracle, *arguments)  # type: ignore[attr-defined]
+    return (loop if isinstance(oracle, EnsembleOracle) else loop.py_func)(oracle, *arguments)  # type: ignore[attr-defined]
 
 
-@overload(find_cheap, jit_options=_LEAN)
-def _find_cheap(oracle, box, near, point, costs, budget, step=0.0, nodes=NO_LIMIT):  # type: ignore[no-untyped-def]
-    return lambda oracle, box, near, point, costs, budget, step=0.0, nodes=NO_LIMIT: call_search(
-        oracle, box, near, costs, np.float64(budget), np.float64(step), np.int64(nodes), point
-    )
-
-
-@overload(mark_hits, jit_options=_LEAN)
-def _mark_hits(oracle, point, variable, cells):  # type: ignore[no-untyped-def]
-    return lambda oracle, point, variable, cells: call_scan(oracle, point, np.int64(variable), cells)
+in_kernels(mark_hits)(call_scan)
+in_kernels(find_cheap)(call_search)

@@ -12,7 +12,6 @@ from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder
 from xgboost import XGBClassifier
 
 import constrained_xai as cx
-from constrained_xai.search.clock import Clock
 from constrained_xai.search.ensemble import leaves, tableau
 from constrained_xai.search.goals import breaking, wins
 from constrained_xai.search.oracle import FOUND, NONE, find, find_cheap, mark_hits
@@ -63,11 +62,12 @@ def test_requests_equal_exhaustion(kind, monkeypatch):
     labels = model.predict(space.realise(points, like.take(np.zeros(len(points), int))).native)
     cells, number_of = space.offsets[:-1] + points, {point.tobytes(): row for row, point in enumerate(points)}
 
+    n_complete = 0
     for trial in range(150):
         near, label = points[random.integers(len(points))], random.choice(np.unique(labels))
         targeted = trial % 2
         question = (wins(setting.head, label),) if targeted else breaking(wins(setting.head, label))
-        oracle = setting.solver.oracle(setting.problem(question), Clock.create())
+        oracle = setting.session().oracle(question)  # it has the earlier trials behind it
         box = space.usual & (random.random(len(space.usual)) < random.choice([0.15, 0.3, 0.9]))
         box[space.offsets[:-1] + near] = True
         costs = random.integers(1, 9, len(box)) / 4 if trial % 3 else np.ones(len(box))
@@ -92,8 +92,10 @@ def test_requests_equal_exhaustion(kind, monkeypatch):
         complete = mark_hits(oracle, near, variable, hits)
         marked = hits[points[line, variable]]
         assert (marked == meets[line]).all() if complete else not (marked & ~meets[line]).any()
+        n_complete += complete
 
-    own = oracle._engine
+    assert n_complete
+    own = oracle._state
     assert (own.tableau.shift > 0) == ("coarse" in kind)
     assert (own.work.root.dtype["flags"].shape[0] > 1) == (kind == "many levels")
-    assert (own.digest.masks.size > 0) == ("deep" in kind)
+    assert (own.digest.masks.size > 0) == ("deep" in kind or kind == "ties")

@@ -75,26 +75,26 @@ def _look_ahead(
         count += not first[pick.word] & second[pick.word] & pick.bit
     work.children[child].n_losses = count
     for number in range(span.first_sum, span.stop_sum):
-        falls[number, 0] = falls[number, 1] = 0
+        falls[number].total = falls[number].uncharged = 0
     for loss in losses[:count]:
         table, pick = tableau.tables[loss.table], picks[loss.table]
         word = pick.word
-        while not live[word] & first[word] & second[word]:
+        while not live[word] & first[word] & second[word] & table.bits:
             word += 1
             if word + span.first_word == table.stop_word:
                 return -1.0
         position = 64 * (word + span.first_word) + int64(
-            trailing_zeros(live[word] & first[word] & second[word])
+            trailing_zeros(live[word] & first[word] & second[word] & table.bits)
         )
         loss.fall, loss.charged = pick.value - tableau.leaves[table.leaf_zero + position].value, pick.charged
-        falls[table.sum, 0] += loss.fall
-        falls[table.sum, 1] += max(loss.fall - loss.charged, 0.0)
+        falls[table.sum].total += loss.fall
+        falls[table.sum].uncharged += max(loss.fall - loss.charged, 0.0)
     room = 1.0
     for number in range(span.first_sum, span.stop_sum):
         slack = work.slack[number] + sums[number].band
-        if max(falls[number, 0], work.margin[number] + falls[number, 1]) > slack:
+        if max(falls[number].total, work.margin[number] + falls[number].uncharged) > slack:
             return -1.0
-        room = min(room, 1 - falls[number, 0] / (slack + 1e-300))
+        room = min(room, 1 - falls[number].total / (slack + 1e-300))
     return room
 
 
@@ -108,14 +108,14 @@ def _charge(tableau: Tableau, work: Work, span: Span) -> None:
         least = np.inf
         for child in range(3):
             if work.children[child].room >= 0:
-                least = min(least, work.falls[child, number, 1])
+                least = min(least, work.falls[child, number].uncharged)
         work.margin[number] += least * (1 - 1e-9)
         for child in range(3):
-            work.falls[child, number, 1] = least / (work.falls[child, number, 1] + 1e-300)
+            work.falls[child, number].share = least / (work.falls[child, number].uncharged + 1e-300)
     for child in range(3):
         if work.children[child].room >= 0:
             for loss in work.losses[child][: work.children[child].n_losses]:
-                share, pick = work.falls[child, tableau.tables[loss.table].sum, 1], work.picks[loss.table]
+                share, pick = work.falls[child, tableau.tables[loss.table].sum].share, work.picks[loss.table]
                 pick.charged = max(pick.charged, loss.charged + share * (loss.fall - loss.charged))
 
 
@@ -173,7 +173,7 @@ def branch(
 
 @inline
 def _copy_frame(stack: Stack, span: Span, frame: int, copy: int) -> None:
-    for variable in range(stack.domains.shape[1]):
+    for variable in range(len(stack.domains[frame])):
         stack.domains[copy, variable] = stack.domains[frame, variable]
     source, target = stack.live[frame], stack.live[copy]
     for word in range(span.n_words):

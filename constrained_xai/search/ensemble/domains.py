@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from constrained_xai.jit import Record, expanded, inline, int64, step
+from constrained_xai.jit import Record, inline, int64, step
 from constrained_xai.search.ensemble.regions import (
     ONE,
     Grid,
@@ -23,7 +23,7 @@ from constrained_xai.search.ensemble.tableau import Tableau
 def next_leaf(live: np.ndarray, span: Span, table: Record, leaf: int) -> int:
     """Return the table's best live leaf after this one (-1 for its very best), or -1 if there is none."""
     position = 64 * table.first_word if leaf < 0 else leaf + 1 - table.leaf_zero
-    wanted = ~np.uint64(0) << np.uint64(position & 63)
+    wanted = ~np.uint64(0) << np.uint64(position & 63) & table.bits
     for word in range(position >> 6, table.stop_word):
         bits = live[word - span.first_word] & wanted
         if bits:
@@ -63,7 +63,7 @@ def _mask_rows(
     return -1, -1
 
 
-@expanded
+@inline
 def reach_of(
     grid: Grid, tableau: Tableau, work: Work, span: Span, domain: Region
 ) -> tuple[np.ndarray, np.ndarray]:

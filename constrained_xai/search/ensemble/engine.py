@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_xai.jit import expanded, inline, int64, pointed_kernel, step
+from constrained_xai.jit import inline, int64, pointed_kernel, step
 from constrained_xai.search.clock import out_of_time
 from constrained_xai.search.ensemble.branching import branch
 from constrained_xai.search.ensemble.budget import (
@@ -29,7 +29,7 @@ from constrained_xai.search.ensemble.budget import (
 )
 from constrained_xai.search.ensemble.climbing import NO_SINGLE_MOVE, REACHED, climb
 from constrained_xai.search.ensemble.conflicts import drop_stale, find_conflicts
-from constrained_xai.search.ensemble.digest import fill_digest, has_room
+from constrained_xai.search.ensemble.digest import fill_digest
 from constrained_xai.search.ensemble.domains import cheapest_slot
 from constrained_xai.search.ensemble.knapsack import SHORT, weigh_budget
 from constrained_xai.search.ensemble.propagation import (
@@ -52,7 +52,7 @@ from constrained_xai.search.ensemble.witnesses import ANSWER, DOUBTFUL, REJECTED
 NONE, FOUND, UNKNOWN = 0, 1, 2
 
 CLIMB_EVERY = 64  # nodes; a local search costs about as much as five
-DIGEST_AFTER = 3  # nodes, so that easy requests do not pay for one
+DIGEST_AFTER = 4  # nodes, so that easy requests do not pay for one
 PRICED_EFFORT = 16  # how much longer a node takes under a budget, for looking at the clock
 AMPLE = 1e300  # an unlimited budget, yet less than the price of what is out of reach
 COST_TOLERANCE = 1e-12  # relative; sums of the same costs in another order differ by less
@@ -85,15 +85,15 @@ def search(
     for turn in range(n_goals):
         goal = (first_goal + turn) % n_goals
         tableau, span, age = engine.tableau, span_of(engine.tableau, goal), int64(0)
-        effort = (span.n_words + len(near) + len(engine.rules.literals)) * (
-            PRICED_EFFORT if len(costs) else 1
-        )
+        effort = (
+            span.n_words + span.stop_table - span.first_table + len(near) + len(engine.rules.literals)
+        ) * (PRICED_EFFORT if len(costs) else 1)
         open_root(engine, tableau, span)
         frame = int64(0) if narrow_root(engine, span) else int64(-1)
         climbing = True  # it needs all the leaves of the box
         while frame >= 0:
             n_words = 0
-            if age == DIGEST_AFTER and has_room(engine.digest, span):
+            if age == DIGEST_AFTER and len(engine.digest.leaves):
                 frame = int64(0)
                 climbing &= not _reopen(engine, span, budget * (1 + COST_TOLERANCE), len(costs) > 0)
                 n_words = fill_digest(engine.grid, tableau, work, span, engine.digest)
@@ -103,9 +103,12 @@ def search(
                     span.first_table, span.stop_table, span.first_sum, span.stop_sum, int64(0), n_words
                 )
                 open_root(engine, tableau, span)
+            if out_of_time(engine.clock, effort):
+                return UNKNOWN
+            if age == 0 and not bound_sums(tableau, engine.sums, engine.stack, work, span, frame):
+                break
             nodes -= 1
-            too_deep = frame + SPARE_FRAMES > len(engine.stack.n_open)
-            if out_of_time(engine.clock, effort) or nodes < 0 or too_deep:
+            if nodes < 0 or frame + SPARE_FRAMES > len(engine.stack.n_open):
                 return UNKNOWN
             purse = _Purse(len(costs) > 0, budget * (1 + COST_TOLERANCE), step > 0)
             frame, outcome = _visit(
@@ -127,8 +130,6 @@ def _visit(
 ) -> tuple[int, int]:
     """Work on the top frame. Return the new top, and what became of its point."""
     grid, sums, rules, stack, work = engine.grid, engine.sums, engine.rules, engine.stack, engine.work
-    if root and not bound_sums(tableau, sums, stack, work, span, frame):
-        return frame - 1, REJECTED
     if climbs:
         climbed = _climb_from(engine, tableau, span, frame, purse)
         if climbed == REACHED:
@@ -148,7 +149,7 @@ def _visit(
     return frame - (count != ANSWER), count
 
 
-@expanded
+@step
 def _reason(engine: Engine, tableau: Tableau, span: Span, frame: int, purse: _Purse) -> int:
     """Draw what follows without branching, until one step closes or narrows the frame."""
     grid, sums, stack, work, spare = engine.grid, engine.sums, engine.stack, engine.work, 0.0
@@ -170,7 +171,7 @@ def _reason(engine: Engine, tableau: Tableau, span: Span, frame: int, purse: _Pu
     return weigh_budget(grid, tableau, sums, stack, work, span, frame, spare)
 
 
-@expanded
+@step
 def _climb_from(engine: Engine, tableau: Tableau, span: Span, frame: int, purse: _Purse) -> int:
     """Start a local search at the frame's point that is nearest to the preferred one."""
     grid, work, domains = engine.grid, engine.work, engine.stack.domains[frame]

@@ -5,42 +5,47 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
-from constrained_xai.jit import int64, lean_kernel
+from constrained_xai.jit import Kernel, lean_kernel
+from constrained_xai.jit.pointers import Stored, address_of, call_at
+from constrained_xai.jit.views import View, view_of
 from constrained_xai.search.clock import Clock
 from constrained_xai.search.ensemble.engine import search
-from constrained_xai.search.ensemble.pointers import address_of, call_at, exactly, room_for, store_at
 from constrained_xai.search.ensemble.scanning import scan
 from constrained_xai.search.ensemble.state import Engine
 
-_CODE: dict[
-    np.dtype, tuple[int, int, int]
-] = {}  # for each width of regions: an engine's size, and its entries
+_BOX, _POINT, _COSTS = View(types.bool_, 1), View(types.int32, 1), View(types.float64, 1)
+_SEARCH = _BOX, _POINT, _COSTS, types.float64, types.float64, types.int64, _POINT
+_SCAN = _POINT, types.int64, _BOX
+
+_ENTRIES: dict[types.Type, tuple[int, int]] = {}
 
 
-class Handle(NamedTuple):
-    """What kernels take in place of the oracle, which must outlive it."""
-
-    engine: int  # addresses
+class _Handle(NamedTuple):
+    state: int  # addresses
     search: int
     scan: int
     clock: Clock
 
 
-class EnsembleOracle:
-    """Owns the arrays of one engine."""
+class EnsembleOracle(Stored):
+    """An oracle whose two kernels take its ``state`` first. They are called by address, so all have one type."""
 
-    def __init__(self, engine: Engine) -> None:
-        if (dtype := engine.work.root.dtype) not in _CODE:
-            box, point, costs = np.empty(0, bool), np.empty(0, np.int32), np.empty(0)
-            entries = (
-                address_of(search, engine, box, point, costs, 0.0, 0.0, 0, point),
-                address_of(scan, engine, point, 0, box),
-            )
-            _CODE[dtype] = room_for(engine), *entries
-        size, search_at, scan_at = _CODE[dtype]
-        self.clock, self._engine, self._memory = engine.clock, engine, np.empty(-(-size // 8), np.int64)
-        self.handle = Handle(_store(engine, self._memory), search_at, scan_at, engine.clock)
+    state: int
+    search: int
+    scan: int
+    clock: Clock
+
+    def __init__(self, state: Stored, search: Kernel, scan: Kernel, clock: Clock) -> None:
+        if (kind := state._numba_type_) not in _ENTRIES:
+            _ENTRIES[kind] = address_of(search, state, *_SEARCH), address_of(scan, state, *_SCAN)
+        super().__init__(_Handle(state.address, *_ENTRIES[kind], clock))
+        self._state = state
+
+    @classmethod
+    def of(cls, engine: Engine) -> EnsembleOracle:
+        return cls(Stored(engine), search, scan, engine.clock)
 
     def find(
         self,
@@ -52,32 +57,31 @@ class EnsembleOracle:
         nodes: int,
         point: np.ndarray,
     ) -> int:
-        return call_search(self.handle, box, near, costs, budget, step, nodes, point)
+        return _search(self, box, near, point, costs, budget, step, nodes)
+
+    def mark_hits(self, point: np.ndarray, variable: int, cells: np.ndarray) -> bool:
+        return _scan(self, point, variable, cells)
 
 
-@lean_kernel
-def _store(engine: Engine, memory: np.ndarray) -> int:
-    store_at(memory.ctypes.data, engine)
-    return int64(memory.ctypes.data)
-
-
-@lean_kernel
 def call_search(
-    handle: Handle,
+    handle: _Handle,
     box: np.ndarray,
     near: np.ndarray,
+    point: np.ndarray,
     costs: np.ndarray,
     budget: float,
     step: float,
     nodes: int,
-    point: np.ndarray,
 ) -> int:
-    where = exactly(box, np.bool_), exactly(near, np.int32), exactly(costs, np.float64)
-    limits = np.float64(budget), np.float64(step), int64(nodes)
-    return call_at(handle.search, (handle.engine, *where, *limits, exactly(point, np.int32)))
+    where = view_of(box, np.bool_), view_of(near, np.int32), view_of(costs, np.float64)
+    limits = np.float64(budget), np.float64(step), nodes
+    return call_at(handle.search, (handle.state, *where, *limits, view_of(point, np.int32)))
 
 
-@lean_kernel
-def call_scan(handle: Handle, point: np.ndarray, variable: int, cells: np.ndarray) -> bool:
-    arguments = handle.engine, exactly(point, np.int32), int64(variable), exactly(cells, np.bool_)
-    return call_at(handle.scan, arguments) > 0
+def call_scan(handle: _Handle, point: np.ndarray, variable: int, cells: np.ndarray) -> bool:
+    return (
+        call_at(handle.scan, (handle.state, view_of(point, np.int32), variable, view_of(cells, np.bool_))) > 0
+    )
+
+
+_search, _scan = lean_kernel(call_search), lean_kernel(call_scan)

@@ -10,6 +10,7 @@ import numpy as np
 
 from constrained_xai.errors import UnsupportedModelError
 from constrained_xai.jit import Record, inline, int64, lean_kernel
+from constrained_xai.jit.pointers import Stored
 from constrained_xai.model.trees import Trees
 from constrained_xai.search.ensemble.regions import intersect, meets
 
@@ -44,6 +45,9 @@ class _Walk(NamedTuple):
     saved: np.ndarray  # the domain before each fork
     narrowed: np.ndarray  # the distinct variables of the forks
     seen: np.ndarray  # a Boolean a variable: is it among them?
+    terms: np.ndarray
+    leaves: np.ndarray  # room for the results
+    regions: np.ndarray
 
 
 def list_leaves(
@@ -68,12 +72,19 @@ def list_leaves(
         all_leaves.append(leaves)
         all_regions.append(regions)
         n_leaves, n_regions = n_leaves + len(leaves), n_regions + len(regions)
-    return _joined(all_leaves), _joined(all_regions)
+    return _joined(all_leaves, look_up), _joined(all_regions, look_up)
 
 
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    """Concatenate records as bytes, which is many times quicker than field by field."""
-    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+def _joined(parts: list[np.ndarray], look_up: Callable[[], None]) -> np.ndarray:
+    """Concatenate records as bytes, which is many times quicker than field by field. The parts are used up."""
+    whole = np.empty(sum(map(len, parts)), parts[0].dtype)
+    stop = len(whole)
+    while parts:
+        look_up()
+        part = parts.pop()
+        whole[stop - len(part) : stop].view(np.uint8)[:] = part.view(np.uint8)
+        stop -= len(part)
+    return whole
 
 
 def _list_some(
@@ -84,8 +95,8 @@ def _list_some(
     n_leaves, n_regions = int(sizes.sum()) + 1, 6 * int(sizes.sum())
     while True:
         leaves, regions = np.empty(n_leaves, LEAF), np.empty(n_regions, box.dtype)
-        walk = _Walk(box.copy(), *scratch, np.zeros(len(box), bool))
-        n_leaves, n_regions = _walk_tables(forest, terms, walk, limit, leaves, regions)
+        walk = _Walk(box.copy(), *scratch, np.zeros(len(box), bool), terms, leaves, regions)
+        n_leaves, n_regions = _walk_tables(Stored(forest), Stored(walk), limit)
         if n_leaves > limit:
             raise UnsupportedModelError(
                 f"This query would search more than the limit of {MAX_LEAVES:,} leaves. Fit fewer or shallower trees."
@@ -134,11 +145,9 @@ def _favours(trees: Trees, term: Record, one: int, other: int) -> bool:
 
 
 @lean_kernel
-def _walk_tables(
-    forest: Forest, terms: np.ndarray, walk: _Walk, limit: int, leaves: np.ndarray, regions: np.ndarray
-) -> tuple[int, int]:
+def _walk_tables(forest: Forest, walk: _Walk, limit: int) -> tuple[int, int]:
     """Write as many leaves and regions as fit, and return how many there are."""
-    trees, domains = forest.trees, walk.domains
+    trees, domains, terms, leaves, regions = forest.trees, walk.domains, walk.terms, walk.leaves, walk.regions
     n_leaves = n_regions = 0
     for table in range(len(terms)):
         first, second = terms[table, 0], terms[table, 1]

@@ -137,7 +137,7 @@ def replay(
         lowest, most, least = tableau.leaves[leaf].value - reach, -np.inf, np.inf
         while True:
             values = tableau.values[tableau.leaves[leaf].node]
-            most, least = max(most, values[table.plus]), min(least, values[table.minus])
+            most, least = max(most, values[max(table.plus, 0)]), min(least, values[max(table.minus, 0)])
             leaf = next_leaf(live, span, table, leaf)
             if leaf < 0 or tableau.leaves[leaf].value < lowest:
                 break

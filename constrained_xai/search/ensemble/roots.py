@@ -21,37 +21,45 @@ from constrained_xai.search.ensemble.tableau import Tableau
 
 @step
 def load_box(grid: Grid, work: Work, box: np.ndarray, near: np.ndarray, costs: np.ndarray) -> None:
-    """Price the slots, and leave the box's hull in ``work.root``."""
-    for number in range(len(grid.variables)):
-        own, domain = grid.variables[number], work.root[number]
-        slots, cells = work.slots[own.first :], grid.cell[own.first :]
-        work.near[number] = grid.slot[own.first + near[number]]
-        domain.variable, domain.low, domain.high, domain.cheapest = number, own.n_interval, -1, -1
-        clear_flags(domain)
-        count = 0
-        for slot in range(own.size):
-            cell = own.first + cells[slot]
-            slots[slot].price = np.inf if not box[cell] else costs[cell] if len(costs) else 0.0
-            if slots[slot].price == np.inf:
-                continue
-            count += 1
-            if slot >= own.n_interval:
-                set_flag(domain, slot - own.n_interval)
-            else:
-                domain.low, domain.high = min(domain.low, slot), slot
-        work.whole[number], work.movable[number] = count == own.size, count > 1
-        if len(costs):
-            rising = falling = np.inf
-            for slot in range(own.n_interval):
-                mirror = slots[own.n_interval - 1 - slot]
-                rising = slots[slot].least_up_to = min(rising, slots[slot].price)
-                falling = mirror.least_from = min(falling, mirror.price)
+    """Price the slots, and leave the box's hull in ``work.root``. Most variables are as they were last time."""
+    asked, stale = work.asked, work.stale
+    for cell in range(len(box)):
+        price = np.inf if not box[cell] else costs[cell] if len(costs) else 0.0
+        if price != asked[cell]:
+            asked[cell], stale[grid.owner[cell]] = price, True
+    for number in range(len(near)):
+        work.near[number] = grid.slot[grid.variables[number].first + near[number]]
+        if stale[number]:
+            _load_variable(grid, work, number)
+
+
+@inline
+def _load_variable(grid: Grid, work: Work, number: int) -> None:
+    own, domain = grid.variables[number], work.root[number]
+    slots, count = work.slots[own.first :], 0
+    domain.variable, domain.low, domain.high, domain.cheapest = number, own.n_interval, -1, -1
+    clear_flags(domain)
+    for slot in range(own.size):
+        slots[slot].price = work.asked[own.first + grid.cell[own.first + slot]]
+        if slots[slot].price == np.inf:
+            continue
+        count += 1
+        if slot >= own.n_interval:
+            set_flag(domain, slot - own.n_interval)
+        else:
+            domain.low, domain.high = min(domain.low, slot), slot
+    work.whole[number], work.movable[number], work.stale[number] = count == own.size, count > 1, False
+    rising = falling = np.inf
+    for slot in range(own.n_interval):
+        mirror = slots[own.n_interval - 1 - slot]
+        rising = slots[slot].least_up_to = min(rising, slots[slot].price)
+        falling = mirror.least_from = min(falling, mirror.price)
 
 
 @step
 def open_root(engine: Engine, tableau: Tableau, span: Span) -> None:
     """Set up the first frame of a goal, with all its leaves alive."""
-    stack, every = engine.stack, tableau.masks[-1][span.first_word :]
+    stack, every = engine.stack, tableau.masks[len(tableau.masks) - 1][span.first_word :]
     live, reached = stack.live[0], engine.work.root_live
     for word in range(span.n_words):
         live[word] = reached[word] = every[word]

@@ -45,7 +45,7 @@ class EnsembleSolver:
         tableau = self._tableau(problem, question, grid, clock)
         stack, work = allocate(grid, tableau, self._sides.dtype)
         digest = blank_digest(tableau, len(work.reach))
-        return EnsembleOracle(Engine(grid, tableau, digest, sums, rules, stack, work, clock))
+        return EnsembleOracle.of(Engine(grid, tableau, digest, sums, rules, stack, work, clock))
 
     def _prepare(self, problem: Problem) -> tuple[Grid, Question, Rules, np.ndarray]:
         added = (*problem.copied, *[-1] * problem.n_auxiliary)
@@ -62,7 +62,8 @@ class EnsembleSolver:
             if key in self._tableaux:
                 self._tableaux.move_to_end(key)
                 return self._tableaux[key]
-        look_up = clock.check if problem.pinned else lambda: None  # any other tableau serves later rows too
+        paired = any(isinstance(own, Joint) for goal in question for own in goal)
+        look_up = clock.check if paired else lambda: None  # any other tableau serves later rows too
         tableau = make_tableau(self._forest(problem), grid, question, _outer_box(problem, grid), look_up)
         with self._lock:
             self._bytes += tableau.nbytes * (key not in self._tableaux)

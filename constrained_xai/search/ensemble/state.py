@@ -41,6 +41,7 @@ _PICK = np.dtype(
 _GAP = np.dtype([("first", "u4"), ("low", "i4"), ("high", "i4"), ("loose", "?")], align=True)
 _NEED = np.dtype([("leaf", "i8"), ("cost", "f8")], align=True)
 _LOSS = np.dtype([("table", "i8"), ("fall", "f8"), ("charged", "f8")], align=True)
+_FALL = np.dtype([("total", "f8"), ("uncharged", "f8"), ("share", "f8")], align=True)
 _CHILD = np.dtype([("n_losses", "i8"), ("room", "f8")], align=True)
 _CANDIDATE = np.dtype([("score", "f8"), ("variable", "i4"), ("slot", "i4")], align=True)
 _OPTION = np.dtype([("price", "f8"), ("gain", "f8"), ("slot", "i8")], align=True)
@@ -80,6 +81,8 @@ class Stack(NamedTuple):
 class Work(NamedTuple):
     """Scratch space."""
 
+    asked: np.ndarray  # the price of each flat cell in the last request
+    stale: np.ndarray  # of each variable: must its root and its slots be worked out again?
     root: np.ndarray  # the box's hull: a region a variable
     root_live: np.ndarray  # the leaves that it reaches
     whole: np.ndarray  # of each variable: does the box leave it all its slots,
@@ -140,6 +143,8 @@ def allocate(grid: Grid, tableau: Tableau, dtype: np.dtype) -> tuple[Stack, Work
         order=np.empty(n_tables, np.uint32),
     )
     work = Work(
+        asked=np.zeros(n_slots),
+        stale=np.ones(n_variables, bool),
         root=np.empty(n_variables, dtype),
         root_live=np.empty(n_words, np.uint64),
         whole=np.empty(n_variables, bool),
@@ -159,7 +164,7 @@ def allocate(grid: Grid, tableau: Tableau, dtype: np.dtype) -> tuple[Stack, Work
         candidates=np.empty(n_variables, _CANDIDATE),
         children=np.empty(3, _CHILD),
         losses=np.empty((3, n_tables + 1), _LOSS),
-        falls=np.empty((3, n_sums, 2)),
+        falls=np.empty((3, n_sums), _FALL),
         pinned=np.empty(n_variables, bool),
         better=np.empty(64 * n_words, _NEED),
         touched=np.empty(n_slots, np.int32),

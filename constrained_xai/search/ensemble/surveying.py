@@ -30,7 +30,7 @@ def survey(grid: Grid, tableau: Tableau, sums: np.ndarray, work: Work, span: Spa
         effect = work.effect[table.sum - span.first_sum]
         work.margin[table.sum] += value
         for word in range(table.first_word, table.stop_word):
-            bits = near[word - span.first_word]
+            bits = near[word - span.first_word] & table.bits
             if not tableau.shift:
                 bits &= ~hit[word - span.first_word]
             while bits:

@@ -14,7 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from constrained_xai.jit import int64, lean_kernel, step
+from constrained_xai.jit import Record, int64, lean_kernel, step
+from constrained_xai.jit.pointers import Stored
+from constrained_xai.jit.views import view_of
 from constrained_xai.model.trees import Trees
 from constrained_xai.search.ensemble.leaves import NO_TREE, TERM, Forest, list_leaves
 from constrained_xai.search.ensemble.regions import ONE, ZERO, Grid
@@ -24,14 +26,14 @@ MASK_BYTES = 128 << 20  # beyond this, neighbouring slots share a mask and leave
 
 TABLE = np.dtype(
     [(name, "i4") for name in ("first_word", "stop_word", "plus", "minus")]
-    + [("sum", "u4"), ("leaf_zero", "i8")],
+    + [("sum", "u4"), ("leaf_zero", "i8"), ("bits", "u8")],
     align=True,
 )
 SPAN = np.dtype([(name, "i4") for name in ("table", "sum", "word")], align=True)
 
 
 class Tableau(NamedTuple):
-    """Bit ``b`` of word ``w`` of a table is the leaf ``leaf_zero + 64 * w + b``."""
+    """Bit ``b`` of word ``w`` of a table is the leaf ``leaf_zero + 64 * w + b``. Small tables share words."""
 
     goals: np.ndarray  # SPAN: where each goal begins, and the last one ends
     tables: np.ndarray  # TABLE
@@ -55,26 +57,23 @@ def make_tableau(
     terms = np.concatenate([np.empty((0, 2), TERM), *sums])
     leaves, regions = list_leaves(forest, terms, box, look_up)
     counts = np.bincount(leaves["table"], minlength=len(terms))
-    words = np.r_[0, np.cumsum(-(-counts // 64))]
 
     tables = np.zeros(len(terms), TABLE)
-    tables["first_word"], tables["stop_word"] = words[:-1], words[1:]
-    tables["leaf_zero"] = np.cumsum(counts) - counts - 64 * words[:-1]
     tables["sum"] = np.repeat(np.arange(len(sums)), [len(own) for own in sums])
     tables["plus"], tables["minus"] = terms["plus"][:, 0], terms["minus"][:, 0]
     goals = np.zeros(len(question) + 1, SPAN)
     goals["sum"][1:] = np.cumsum([len(goal) for goal in question])
     goals["table"] = np.searchsorted(tables["sum"], goals["sum"])
-    goals["word"] = words[goals["table"]]
+    n_words = _place_tables(tables, counts, goals)
 
     n_interval, sizes, shift = grid.variables["n_interval"], grid.variables["size"], 0
-    while 16 * (n_interval >> shift).sum() * words[-1] > MASK_BYTES:
+    while 16 * (n_interval >> shift).sum() * n_words > MASK_BYTES:
         shift += 1
     first_mask = np.r_[0, np.cumsum(2 * -(-n_interval >> shift) + sizes - n_interval)]
-    masks = np.empty((first_mask[-1] + 1, words[-1]), np.uint64)
+    masks = np.empty((first_mask[-1] + 1, n_words), np.uint64)
     tableau = Tableau(goals, tables, leaves, regions, masks, first_mask, shift, forest.trees.value)
     look_up()
-    _fill_all_masks(tableau, grid.variables, np.ones(len(sizes), bool))
+    _fill_all_masks(Stored(tableau), Stored(grid), np.ones(len(sizes), bool))
     return tableau
 
 
@@ -97,8 +96,34 @@ def _single_terms(trees: Trees, comparison: Comparison) -> list[tuple[int, ...]]
 
 
 @lean_kernel
-def _fill_all_masks(tableau: Tableau, variables: np.ndarray, wanted: np.ndarray) -> None:
-    fill_masks(tableau, variables, wanted, len(tableau.leaves), tableau.masks.shape[1])
+def _place_tables(tables: np.ndarray, counts: np.ndarray, goals: np.ndarray) -> int:
+    """Give each goal whole words, and return how many there are."""
+    n_leaves = n_bits = 0
+    for goal in range(1, len(goals)):
+        for number in range(goals[goal - 1].table, goals[goal].table):
+            n_bits = place(tables[number], n_leaves, counts[number], n_bits)
+            n_leaves += counts[number]
+        goals[goal].word = (n_bits + 63) >> 6
+        n_bits = 64 * goals[goal].word
+    return n_bits >> 6
+
+
+@step
+def place(table: Record, first_leaf: int, count: int, n_bits: int) -> int:
+    """Put a table after the bits that are taken: within one word, or else on words of its own. Return the end."""
+    first = n_bits if (n_bits & 63) + count <= 64 else (n_bits + 63) & -64
+    table.first_word, table.stop_word, table.leaf_zero = (
+        first >> 6,
+        (first + count + 63) >> 6,
+        first_leaf - first,
+    )
+    table.bits = ~ZERO if count >= 64 else (ONE << np.uint64(count)) - ONE << np.uint64(first & 63)
+    return first + count if count < 64 else 64 * table.stop_word
+
+
+@lean_kernel
+def _fill_all_masks(tableau: Tableau, grid: Grid, wanted: np.ndarray) -> None:
+    fill_masks(tableau, grid.variables, view_of(wanted, np.bool_), len(tableau.leaves), len(tableau.masks[0]))
 
 
 @step
@@ -107,7 +132,8 @@ def fill_masks(
 ) -> None:
     """Note where each leaf dies, and spread that along the intervals. The last row has all the leaves."""
     masks, first_mask, shift = tableau.masks, tableau.first_mask, tableau.shift
-    masks[-1][:n_words] = ZERO
+    every = masks[len(masks) - 1]
+    every[:n_words] = ZERO
     for number in range(len(variables)):
         for row in range(first_mask[number], first_mask[number + 1] if wanted[number] else 0):
             masks[row][:n_words] = ~ZERO
@@ -115,7 +141,7 @@ def fill_masks(
         leaf = tableau.leaves[number]
         position = number - tableau.tables[leaf.table].leaf_zero
         word, others = position >> 6, ~(ONE << np.uint64(position & 63))
-        masks[-1, word] |= ~others
+        every[word] |= ~others
         for region in tableau.regions[leaf.first : leaf.stop]:
             variable, up_to = variables[region.variable], first_mask[region.variable]
             n_blocks, n_loose = -(-variable.n_interval >> shift), variable.size - variable.n_interval

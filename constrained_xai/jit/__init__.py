@@ -1,0 +1,83 @@
+"""How Numba compiles this package.
+
+Python calls *kernels*, which are cached on disk, release the GIL, and skip Python's division checks.
+Kernels call *steps*, which are compiled into them, and stay plain functions for Python.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any, cast
+from zlib import crc32
+
+import numba
+import numpy as np
+
+from constrained_xai.jit.linking import KernelCompiler, define_step
+
+Kernel = Callable[..., Any]
+Record = Any  # one element of a structured array, whose fields kernels read as attributes
+int64: Any = np.int64  # for casts in kernels, where it is just an int
+
+
+def kernel(function: Kernel, **options: Any) -> Kernel:
+    """Compile a function that Python calls."""
+    function.__qualname__ += f"_{_checksum(function.__module__):08x}"  # this names the cache file
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(pipeline_class=KernelCompiler, **options)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        compiled.enable_caching()
+    return compiled
+
+
+def vector_kernel(function: Kernel) -> Kernel:
+    """Compile a kernel whose sums may be reordered, so that its loops vectorise."""
+    return kernel(function, fastmath=True)
+
+
+def lean_kernel(function: Kernel) -> Kernel:
+    """Compile a kernel that does not allocate, so that it counts no references."""
+    return kernel(function, _nrt=False)
+
+
+def pointed_kernel(function: Kernel) -> Kernel:
+    """Compile a lean kernel that is only called through its address."""
+    return kernel(function, _nrt=False, no_cpython_wrapper=True)
+
+
+def step(function: Kernel) -> Kernel:
+    """Let kernels call a function. It cannot allocate, and it takes its integers as int64."""
+    define_step(function, function, inlined=False)
+    return function
+
+
+def inline(function: Kernel) -> Kernel:
+    """Make a step of a small function, which is pasted into each caller."""
+    define_step(function, function, inlined=True)
+    return function
+
+
+def expanded(function: Kernel) -> Kernel:
+    """Paste a small function into its callers before they are typed, so that it can return slices of arrays."""
+    return numba.njit(inline="always")(function)
+
+
+def in_kernels(function: Kernel) -> Callable[[Kernel], Kernel]:
+    """Give a function another body, for when kernels call it."""
+
+    def define(body: Kernel) -> Kernel:
+        define_step(function, body, inlined=True)
+        return body
+
+    return define
+
+
+@cache
+def _checksum(module: str) -> int:
+    """Sum up a module and those of ours that it imports. Numba would miss a change in a step from another file."""
+    source = Path(cast(str, import_module(module).__file__)).read_bytes()
+    imported = re.findall(rb"^from (constrained_xai[.\w]+) import", source, re.MULTILINE)
+    return crc32(source + str([_checksum(name.decode()) for name in imported]).encode())

@@ -1,0 +1,122 @@
+"""Optimises each kernel once, together with all its steps.
+
+Left to itself, Numba optimises and assembles a function again inside every function that calls it, which for
+the engine takes twice as long as all the rest. Here a step stops at LLVM's intermediate code.
+"""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Callable
+from functools import cache
+from inspect import signature
+from typing import Any
+
+import numba
+from llvmlite.binding import Linkage
+from numba import types
+from numba.core import compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.targetconfig import ConfigStack
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.core.untyped_passes import InlineClosureLikes
+from numba.extending import lower_builtin
+
+
+class _Library(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self.codegen._data_layout
+
+
+class _StepLibrary(_Library):
+    """Holds one step, and knows the libraries that it needs."""
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+    def _get_module_for_linking(self) -> Any:
+        return self._final_module
+
+
+class _KernelLibrary(_Library):
+    def _optimize_final_module(self) -> None:
+        for library in set(self._linking_libraries):
+            if isinstance(library, _StepLibrary):  # no one else calls this copy, so LLVM may reshape it
+                for function in library.get_defined_functions():
+                    own = self._final_module.get_function(function.name)
+                    own.linkage = Linkage.internal
+                    if b"alwaysinline" not in b" ".join(own.attributes):
+                        own.add_function_attribute("noinline")  # one huge function is slow to optimise
+        super()._optimize_final_module()
+
+
+@cache
+def _announce() -> None:
+    print("constrained-xai: compiling kernels; later runs load them from a cache.", file=sys.stderr)
+
+
+class KernelCompiler(compiler.Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        _announce()
+        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        collecting = gc.isenabled()
+        gc.disable()  # it would walk the compiler's millions of live objects again and again
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
+
+
+class _StepCompiler(compiler.Compiler):
+    def define_pipelines(self) -> list:
+        """Leave out the passes for array expressions and closures, which steps do not have."""
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [
+            own for own in pipeline.passes if own[0] not in (NopythonRewrites, InlineClosureLikes)
+        ]
+        return [pipeline]
+
+
+def define_step(function: Callable[..., Any], body: Callable[..., Any], *, inlined: bool) -> None:
+    """Have kernels run ``body`` where they call ``function``."""
+    parameters = signature(function)
+
+    @cache
+    def compiled(fastmath: bool, *kinds: types.Type) -> Any:
+        flags, contexts = compiler.Flags(), (cpu_target.typing_context, cpu_target.target_context)
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.error_model, flags.nrt, flags.forceinline, flags.fastmath = "numpy", False, inlined, fastmath
+        library = _StepLibrary(contexts[1].codegen(), body.__name__)
+        return compiler.compile_extra(*contexts, body, kinds, None, flags, {}, library, _StepCompiler)
+
+    class Call(AbstractTemplate):
+        key = function
+
+        def generic(self, given: tuple, named: dict) -> Any:
+            call = parameters.bind(*given, **named)
+            call.apply_defaults()
+            return compiled(_reorders(), *map(_widened, call.args)).signature.replace(pysig=parameters)
+
+    infer_global(function, types.Function(Call))
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        callee = compiled(_reorders(), *called.args)
+        context.add_linking_libs(dict.fromkeys([callee.library, *callee.library._linking_libraries]))
+        return context.call_internal(builder, callee.fndesc, called, values)
+
+
+def _reorders() -> bool:
+    """May the function that is being compiled reorder its sums? Then so may its steps."""
+    return bool(ConfigStack().top().fastmath)
+
+
+def _widened(argument: Any) -> types.Type:
+    """Return the type that a step is compiled for, given an argument's type or a default value."""
+    kind = types.unliteral(argument) if isinstance(argument, types.Type) else numba.typeof(argument)
+    return types.int64 if isinstance(kind, types.Integer) and kind != types.uint64 else kind
