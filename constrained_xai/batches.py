@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from time import monotonic
 from typing import Any, Literal, TypeVar
 
@@ -16,6 +19,7 @@ Result = TypeVar("Result")
 PART_SECONDS = 0.2  # parts grow until one takes this long, which keeps the bar moving at little cost
 QUIET_SECONDS = 2.0  # with progress="auto", shorter batches show no bar
 PARTS_PER_WORKER = 16  # rows differ a lot in cost, so workers need many parts to finish together
+PARTS_AHEAD = 4  # for each thread: enough to work on past a slow part, and few enough to keep memory flat
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,9 @@ class Runner:
         else:
             step = min(most, least * -(-n_rows // (least * workers * PARTS_PER_WORKER)))
             slices = [slice(first, min(first + step, n_rows)) for first in range(0, n_rows, step)]
-            parallel = joblib.Parallel(self.n_jobs, prefer="threads", return_as="generator", batch_size=1)
-            parcel = _Parcel(work, shared)
-            results = parallel(joblib.delayed(_Parcel.work_on)(parcel, take(rows)) for rows in slices)
+            backend, _ = joblib.parallel.get_active_backend(prefer="threads")
+            spread = _on_threads if getattr(backend, "uses_threads", False) else _on_backend
+            results = spread(_Parcel(work, shared), map(take, slices), workers)
             parts = ((rows, result) for result, rows in zip(results, slices, strict=True))
         return self._with_bar(parts, n_rows, label) if self.progress and n_rows > 1 else parts
 
@@ -90,6 +94,24 @@ class _Parcel:
 
     def work_on(self, part: Any) -> Any:
         return self.work(self.shared, part)
+
+
+def _on_backend(parcel: _Parcel, parts: Iterator[Any], workers: int) -> Iterator[Any]:
+    parallel = joblib.Parallel(workers, return_as="generator", batch_size=1)
+    return parallel(joblib.delayed(_Parcel.work_on)(parcel, part) for part in parts)
+
+
+def _on_threads(parcel: _Parcel, parts: Iterator[Any], workers: int) -> Iterator[Any]:
+    """joblib's own threads look for results only every 10 ms, which is longer than many batches take."""
+    pool = ThreadPoolExecutor(workers)
+    try:
+        pending = deque(pool.submit(parcel.work_on, part) for part in islice(parts, PARTS_AHEAD * workers))
+        while pending:
+            result = pending.popleft().result()
+            pending.extend(pool.submit(parcel.work_on, part) for part in islice(parts, 1))
+            yield result
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _in_turn(
