@@ -14,13 +14,10 @@ from constrained_xai.enumerations.contrasts import Contrasts, all_contrasts
 from constrained_xai.enumerations.reasons import Reasons, all_reasons
 from constrained_xai.errors import InputError
 from constrained_xai.explanations.abductive import Abduction
-from constrained_xai.explanations.actions import Actions
 from constrained_xai.explanations.contrastive import Contrasting
 from constrained_xai.explanations.literals import Level
-from constrained_xai.explanations.moves import Moves
-from constrained_xai.explanations.recourse import Planning
 from constrained_xai.explanations.responsibility import Blaming, Definition
-from constrained_xai.explanations.running import Answers, answer, check_time_limit, replay
+from constrained_xai.explanations.running import check_time_limit
 from constrained_xai.explanations.subject import Subject
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.results.batch import Batch
@@ -307,7 +304,7 @@ class Explainer:
 
         With ``n`` above 1, each row gets up to so many plans that differ in which features they change.
         """
-        answers, single = _plan(self._subject, X, actions, target, n, time_limit)
+        answers, single = self._subject.plan(X, actions, target, n, time_limit)
         return _one_or_all(Batch(answers, Plan) if n == 1 else PlansByRow(answers, Plans), single)
 
     def counterfactuals(
@@ -384,20 +381,6 @@ def subject_of(model: Any) -> Any:
     This is how the audit, the command line and the pipeline steps get behind the front door.
     """
     return model._subject if isinstance(model, Explainer) else model
-
-
-def _plan(
-    subject: Subject, X: Any, actions: Any, target: Any, n: int, time_limit: float | None
-) -> tuple[Answers, bool]:
-    """Like ``Subject.answer``, in the finer setting that the actions may need."""
-    if not isinstance(actions, Actions | None):
-        raise InputError(f"actions is an Actions, such as Actions(immutable=['age']); got {actions!r}.")
-    table, single = subject.deployment.reader.read(X)
-    moves = Moves.of(actions or Actions(), subject.setting(table.layout), subject.deployment)
-    query = Planning(moves, target, n)
-    answers = answer(moves.setting, table, query, subject.runner, subject.seconds(time_limit), "plans")
-    replay(subject.deployment, answers)
-    return answers, single
 
 
 def _refuse(approximate: bool) -> None:

@@ -9,7 +9,13 @@ from typing import Any
 import constrained_xai as cx
 
 PAGE = Path(__file__).with_name("api.md")
-RETURNED = ("Contrasts", "Finding", "Reasons", "Report", "Verdict")  # like results, only the library makes them
+RETURNED = (
+    "Contrasts",
+    "Finding",
+    "Reasons",
+    "Report",
+    "Verdict",
+)  # like results, only the library makes them
 INTRODUCTION = """# API reference
 
 All names are in `constrained_xai`, which the manual imports as `cx`. `docs/make_api.py` writes this page from the

@@ -14,16 +14,21 @@ import numpy as np
 
 from constrained_xai.errors import InputError
 from constrained_xai.explanations.literals import Level, Literals, check_level, count_literal
-from constrained_xai.explanations.setting import Row, Session, Setting
+from constrained_xai.explanations.ordering import deletion_order
+from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status
-from constrained_xai.explanations.widening import WIDENING_NODES, widen
-from constrained_xai.jit import lean_kernel
+from constrained_xai.explanations.widening import widen
+from constrained_xai.jit import lean_kernel, step
 from constrained_xai.search.clock import NO_LIMIT
 from constrained_xai.search.goals import breaking
 from constrained_xai.search.oracle import FOUND, NONE, Oracle, find, run
 
+# For all of a row's ranges. They are counts of nodes, not times, so that runs agree.
+BOOSTED_NODES = 8_000  # enough for nine rows in ten
+FOREST_NODES = 3_000  # its trees all weigh the same, so bounds are weak, and more would seldom be enough
 WIDENING_SHARE = 0.05  # of the time for a least reason is held back, so that a partial one has ranges too
 MOST_SPARED_SECONDS = 1.0
+GROUP_NODES = 0  # several literals are given up at once only where a bound allows it outright
 
 
 class Sufficient(NamedTuple):
@@ -61,29 +66,13 @@ class Abduction:
             reason = least_reason(session, row, literals)
             session.clock.start(session.clock.remaining() + spared)
         else:
-            reason = shrink_reason(oracle, literals, possible, deletion_order(setting, literals))
+            reason = shrink_reason(oracle, literals, possible, deletion_order(setting, row, literals))
         if not self.widen or self.level != "feature":
             return reason
         box = literals.box(possible, literals.chosen(reason.kept))
-        nodes = NO_LIMIT if self.widen == "full" else WIDENING_NODES
+        nodes = NO_LIMIT if self.widen == "full" else FOREST_NODES if setting.averages else BOOSTED_NODES
         maximal = widen(oracle, setting, reason.kept, row.point, possible, box, nodes)
         return reason._replace(ranges=np.packbits(box), maximal=maximal)
-
-
-def deletion_order(setting: Setting, literals: Literals) -> np.ndarray:
-    """Give up the least used features first, which is quicker and leaves shorter reasons.
-
-    Within a feature, the literal that says most goes first, which leaves the most general one.
-    """
-    if not literals.by_condition:
-        return setting.by_usage
-    sets = literals.sets
-    of_run = np.repeat(np.arange(sets.size), np.diff(sets.start))
-    own = literals.point[sets.variable[of_run]]
-    inside = np.bincount(of_run, (sets.runs[:, 0] <= own) & (own < sets.runs[:, 1]), sets.size) > 0
-    width = np.bincount(of_run, sets.runs[:, 1] - sets.runs[:, 0], sets.size)
-    allowed = np.where(inside, width, np.diff(literals.offsets)[sets.variable] - width)
-    return np.lexsort((allowed, sets.variable, setting.usage[sets.variable]))
 
 
 def shrink_reason(oracle: Oracle, literals: Literals, possible: np.ndarray, order: np.ndarray) -> Sufficient:
@@ -118,24 +107,51 @@ def _delete(
         count_literal(literals, index, 1.0, barred)
     for cell in range(len(box)):
         box[cell] = possible[cell] and barred[cell] == 0
-    count, proved, near = 0, True, literals.point
-    for index in order:
-        variable = literals.sets.variable[index]
-        cells = range(literals.offsets[variable], literals.offsets[variable + 1])
-        count_literal(literals, index, -1.0, barred)
-        opened = False
-        for cell in cells:  # the box so far is safe, so search only what is new
-            box[cell] = possible[cell] and barred[cell] == 0 and not box[cell]
-            opened |= box[cell]
-        outcome = find(oracle, box, near, witnesses[count]) if opened else NONE
-        if outcome != NONE:
-            count_literal(literals, index, 1.0, barred)
+    count, proved, near, position, run = 0, True, literals.point, 0, 0
+    while position < len(order):
+        # After a run of needless literals, try as many again at once. That gives the same reason.
+        group = order[position : position + max(run, 1)]
+        outcome = _give_up(oracle, literals, possible, group, barred, box, near, witnesses[count])
+        if outcome == NONE:
+            position, run = position + len(group), run + len(group)
+        elif len(group) > 1:
+            run = len(group) // 4
+        else:
             if outcome == FOUND:
                 near = witnesses[count]  # the next one is seldom far from it
             else:
                 witnesses[count, 0], proved = -1, False
-            kept[count] = index
-            count += 1
-        for cell in cells:
-            box[cell] = possible[cell] and barred[cell] == 0
+            kept[count], count, position, run = group[0], count + 1, position + 1, 0
     return count, proved
+
+
+@step
+def _give_up(
+    oracle: Oracle,
+    literals: Literals,
+    possible: np.ndarray,
+    group: np.ndarray,
+    barred: np.ndarray,
+    box: np.ndarray,
+    near: np.ndarray,
+    witness: np.ndarray,
+) -> int:
+    """Look for a rival without these literals, and take them back unless there is none."""
+    opened = False
+    for index in group:
+        count_literal(literals, index, -1.0, barred)
+        variable = literals.sets.variable[index]
+        for cell in range(literals.offsets[variable], literals.offsets[variable + 1]):
+            # The box so far is safe, so for one literal search only what is new.
+            box[cell] = possible[cell] and barred[cell] == 0 and not (box[cell] and len(group) == 1)
+            opened |= box[cell]
+    outcome = (
+        find(oracle, box, near, witness, NO_LIMIT if len(group) == 1 else GROUP_NODES) if opened else NONE
+    )
+    for index in group:
+        if outcome != NONE:
+            count_literal(literals, index, 1.0, barred)
+        variable = literals.sets.variable[index]
+        for cell in range(literals.offsets[variable], literals.offsets[variable + 1]):
+            box[cell] = possible[cell] and barred[cell] == 0
+    return outcome

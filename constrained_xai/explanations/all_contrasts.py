@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from constrained_xai.explanations.changes import Change, describe_change
 from constrained_xai.explanations.cheapest import FIRST_NODES, Cheapest
-from constrained_xai.explanations.contrastive import Change, describe_change
 from constrained_xai.explanations.literals import Literals
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.splitting import Breaches, Fact, parts_without

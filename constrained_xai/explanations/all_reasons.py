@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from constrained_xai.explanations.abductive import Sufficient, deletion_order, shrink_reason
+from constrained_xai.explanations.abductive import Sufficient, shrink_reason
 from constrained_xai.explanations.all_contrasts import ContrastSearch
 from constrained_xai.explanations.contrastive import shrink_contrast
 from constrained_xai.explanations.literals import Literals
+from constrained_xai.explanations.ordering import deletion_order
 from constrained_xai.explanations.responsibility import Blaming
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status
@@ -44,7 +45,7 @@ class ReasonSearch:
         """Add to ``found``. False means that there is no more: either ``complete``, or out of time."""
         setting, literals = session.setting, self.literals
         oracle, possible = session.oracle(breaking(self.row.stay)), setting.space.possible(self.row.point)
-        order, point = deletion_order(setting, literals), np.empty_like(self.row.point)
+        order, point = deletion_order(setting, self.row, literals), np.empty_like(self.row.point)
         while (kept := self._propose(session.clock)) is not None:
             outcome = find(oracle, literals.box(possible, kept), self.row.point, point)
             if outcome == UNKNOWN:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from constrained_xai.explanations.status import Status
-from constrained_xai.jit import lean_kernel, shared
+from constrained_xai.jit import lean_kernel, step
 from constrained_xai.search.clock import NO_LIMIT
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, Oracle, find, find_cheap, run
 
@@ -21,13 +21,17 @@ FIRST_SHARE = 0.5  # of the cost of the best point so far: smaller budgets are n
 _LOWER, _COST, _STEP = range(3)
 
 
-class _Search(NamedTuple):
+class Search(NamedTuple):
     box: np.ndarray
     near: np.ndarray
     costs: np.ndarray
     offsets: np.ndarray
     bounds: np.ndarray  # lower, cost, step
     points: np.ndarray  # the best, which begins with -1 while there is none, and room for another
+
+    @classmethod
+    def blank(cls, box: np.ndarray, near: np.ndarray, costs: np.ndarray, offsets: np.ndarray) -> Search:
+        return cls(box, near, costs, offsets, np.empty(3), np.empty((2, len(near)), np.int32))
 
 
 class Cheapest:
@@ -43,9 +47,8 @@ class Cheapest:
         step: float = 1.0,
         cost: float = np.inf,
     ) -> None:
-        points = np.empty((2, len(near)), np.int32)
-        points[0, 0] = -1
-        self._search = _Search(box, near, costs, offsets, np.array([lower, cost, step], float), points)
+        self._search = Search.blank(box, near, costs, offsets)
+        restart(self._search, lower, step, cost)
 
     @property
     def lower(self) -> float:
@@ -70,7 +73,6 @@ class Cheapest:
         return Status.PROVED if self.done else Status.PARTIAL
 
     def advance(self, oracle: Oracle, nodes: int) -> bool:
-        """Search, with so many nodes for each request. Return whether it is done."""
         return run(_advance, oracle, self._search, nodes)
 
     def solve(self, oracle: Oracle, *, any_will_do: bool = False) -> Cheapest:
@@ -82,19 +84,33 @@ class Cheapest:
             nodes = min(nodes * GROWTH, NO_LIMIT) if self.point is None else NO_LIMIT
         return self
 
+    def take_over(self, other: Search) -> None:
+        """Go on from where another search for the same point has got to."""
+        self._search.bounds[:], self._search.points[:] = other.bounds, other.points
+
     def offer(self, point: np.ndarray) -> None:
         """Take a point that meets the goal, if it is the cheapest so far."""
         self._search.points[1] = point
         _take(self._search)
 
 
-@shared
+@step
+def restart(search: Search, lower: float, step: float, cost: float = np.inf) -> None:
+    search.bounds[_LOWER], search.bounds[_COST], search.bounds[_STEP], search.points[0, 0] = (
+        lower,
+        cost,
+        step,
+        -1,
+    )
+
+
+@step
 def _done(bounds: np.ndarray) -> bool:
     return bounds[_LOWER] > bounds[_COST] - bounds[_STEP] or bounds[_LOWER] == np.inf
 
 
-@lean_kernel
-def _take(search: _Search) -> None:
+@step
+def _take(search: Search) -> None:
     """Keep the second point if it is cheaper than the first."""
     best, other, cost = search.points[0], search.points[1], 0.0
     if other[0] < 0:
@@ -107,8 +123,8 @@ def _take(search: _Search) -> None:
             best[variable] = other[variable]
 
 
-@shared
-def _within(oracle: Oracle, search: _Search, budget: float, step: float, nodes: int) -> int:
+@step
+def _within(oracle: Oracle, search: Search, budget: float, step: float, nodes: int) -> int:
     """Look for a point within a budget, and draw the conclusions."""
     bounds, search.points[1, 0] = search.bounds, -1
     outcome = find_cheap(oracle, search.box, search.near, search.points[1], search.costs, budget, step, nodes)
@@ -120,8 +136,8 @@ def _within(oracle: Oracle, search: _Search, budget: float, step: float, nodes: 
     return outcome
 
 
-@lean_kernel
-def _dearest(search: _Search) -> float:
+@step
+def _dearest(search: Search) -> float:
     total = 0.0
     for variable in range(len(search.near)):
         most = 0.0
@@ -132,8 +148,9 @@ def _dearest(search: _Search) -> float:
     return total
 
 
-@lean_kernel
-def _advance(oracle: Oracle, search: _Search, nodes: int) -> bool:
+@step
+def advance(oracle: Oracle, search: Search, nodes: int) -> bool:
+    """Search, with so many nodes for each request. Return whether it is done."""
     bounds, step, n_budgets, outcome = search.bounds, search.bounds[_STEP], 0, NONE
     if step < 1 and bounds[_COST] == np.inf:
         # Costs vary smoothly, so there are too many budgets to try. A good first point rules out most.
@@ -160,3 +177,6 @@ def _advance(oracle: Oracle, search: _Search, nodes: int) -> bool:
                 if outcome == UNKNOWN and not _done(bounds):
                     _within(oracle, search, bounds[_COST] - step, step, min(nodes, FIRST_NODES))
     return _done(bounds)
+
+
+_advance = lean_kernel(advance)

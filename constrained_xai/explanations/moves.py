@@ -12,6 +12,7 @@ from constrained_xai.errors import InputError, TheoryError, suggestion
 from constrained_xai.explanations.actions import Actions
 from constrained_xai.explanations.setting import Setting
 from constrained_xai.explanations.spreads import HUGE, scale_of
+from constrained_xai.jit import inline, lean_kernel
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.table import Table
 from constrained_xai.theory.features import NumberFeature
@@ -37,15 +38,6 @@ class Line(NamedTuple):
             ends = (positions(own.samples, getattr(own.kind, "levels", ())),) * 2
         return cls(*(np.where(own.ordered, end, np.nan)[member.cells] for end in ends))
 
-    def place(self, cells: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Return where rows are: at their values, or for a cell that is one point, at that."""
-        places = np.fmin(np.fmax(values, self.least[cells]), self.greatest[cells])
-        return np.where(np.isinf(places) | np.isnan(self.least[cells]), np.nan, places)
-
-    def distances(self, place: np.ndarray) -> np.ndarray:
-        """Return the signed way from a place to each cell's nearest value."""
-        return np.maximum(self.least - place, 0) + np.minimum(self.greatest - place, 0)
-
 
 class Reach(NamedTuple):
     """How far down and up one feature may go."""
@@ -69,7 +61,6 @@ class Moves:
     line: Line
     scales: np.ndarray
     weights: np.ndarray
-    variable: np.ndarray
 
     @classmethod
     def of(cls, actions: Actions, setting: Setting, deployment: Deployment) -> Moves:
@@ -91,7 +82,6 @@ class Moves:
         if actions.mutable is not None:
             free = {names.any(name).feature for name in actions.mutable}
             frozen += [own for own in space.members if own.feature not in free]
-        variable = np.repeat(np.arange(len(space.sizes)), space.sizes)
         weights = (np.arange(len(space.sizes)) < len(space.features)).astype(float)
         for name, weight in actions.weights.items():
             weights[names.any(name).feature] = weight
@@ -106,8 +96,7 @@ class Moves:
             reaches,
             line,
             scales,
-            weights[variable],
-            variable,
+            np.repeat(weights, space.sizes),
         )
 
     def read(self, table: Table) -> np.ndarray:
@@ -125,18 +114,14 @@ class Moves:
         for member in self.frozen:
             box[cells(member.feature)] &= member.cells == member.cells[point[member.feature]]
         for feature, line, down, up, _ in self.reaches:
-            way = line.distances(line.place(point[feature], values[feature]))
-            box[cells(feature)] &= (-down <= way) & (way <= up)
+            _bar_far_cells(line, point[feature], values[feature], down, up, box[cells(feature)])
         box[self.setting.space.offsets[:-1] + point] = True
         return box
 
     def distances(self, point: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Return the weighted, scaled distance from a row to each cell."""
-        own = self.setting.space.offsets[:-1] + point
-        way = np.abs(self.line.distances(self.line.place(own, values)[self.variable]))
-        costs = np.where(way > 0, way / self.scales, LEVEL_COST) * self.weights
-        costs[(self.line.least >= HUGE) | (self.line.greatest <= -HUGE)] = np.inf
-        costs[own] = 0
+        costs = np.empty(len(self.scales))
+        _measure(self.line, self.scales, self.weights, self.setting.space.offsets, point, values, costs)
         return costs
 
     def stops(self, point: np.ndarray, values: np.ndarray) -> dict[int, tuple[float, float]]:
@@ -147,6 +132,44 @@ class Moves:
                 low, high = stops.get(feature, (-np.inf, np.inf))
                 stops[feature] = max(low, -_farthest(-value, down)), min(high, _farthest(value, up))
         return stops
+
+
+@inline
+def _way(line: Line, own: int, value: float, cell: int) -> float:
+    """Return the signed way from a row to a cell's nearest value, or NaN if there is none.
+
+    The row is at its value, or for a cell that is one point, at that.
+    """
+    place = min(value, line.greatest[own]) if value > line.least[own] else line.least[own]
+    if not abs(place) < np.inf or np.isnan(line.least[cell]):
+        return np.nan
+    return max(line.least[cell] - place, 0.0) + min(line.greatest[cell] - place, 0.0)
+
+
+@lean_kernel
+def _bar_far_cells(line: Line, own: int, value: float, down: float, up: float, box: np.ndarray) -> None:
+    for cell in range(len(box)):
+        box[cell] &= -down <= _way(line, own, value, cell) <= up
+
+
+@lean_kernel
+def _measure(
+    line: Line,
+    scales: np.ndarray,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    point: np.ndarray,
+    values: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    for variable in range(len(point)):
+        own = offsets[variable] + point[variable]
+        for cell in range(offsets[variable], offsets[variable + 1]):
+            way = abs(_way(line, own, values[variable], cell))
+            costs[cell] = (way / scales[cell] if way > 0 else LEVEL_COST) * weights[cell]
+            if line.least[cell] >= HUGE or line.greatest[cell] <= -HUGE:
+                costs[cell] = np.inf
+        costs[own] = 0
 
 
 class _Names:

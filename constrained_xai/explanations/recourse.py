@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from constrained_xai.errors import InputError
+from constrained_xai.explanations.changes import mark_allowed_hits, ranges_around, spread
 from constrained_xai.explanations.cheapest import FIRST_NODES, Cheapest
-from constrained_xai.explanations.contrastive import ranges_around
+from constrained_xai.explanations.desk import Desk, count_changes, hold
 from constrained_xai.explanations.literals import Literals
 from constrained_xai.explanations.moves import Moves
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status
+from constrained_xai.jit import lean_kernel
 from constrained_xai.model.table import Table
-from constrained_xai.search.goals import Question
-from constrained_xai.search.oracle import Oracle, find_cheap
+from constrained_xai.search.oracle import Oracle, find_cheap, run
 from constrained_xai.search.problem import Problem
 
 RESOLUTION = 1e-9  # of the least weight: plans whose costs are closer than this count as equally cheap
@@ -77,80 +78,118 @@ class Planning:
         setting, moves = session.setting, self.moves
         if (question := setting.wanted(row, self.target)) is None:
             return [Route(Status.PROVED, row.point, cost=0.0)], Status.PROVED
-        literals = Literals.of(setting, row.point, "feature")
+        desk, oracle, status = setting.desk(), session.oracle(question), Status.PROVED
         allowed, distances = moves.allowed(row.point, row.given), moves.distances(row.point, row.given)
-        box = allowed & (distances < np.inf)
-        distances[~box] = 0
-        costs = distances if moves.by_distance else literals.costs() * moves.weights
-        oracle, status = session.oracle(question), Status.PROVED
-        points: list[np.ndarray] = []
-        while len(points) < self.n and status == Status.PROVED:
-            if points:  # leave alone at least one feature of each earlier plan
-                others = literals.some_kept([literals.broken(point) for point in points])
+        prices = _Prices(*_price(desk, row.point, allowed, distances, moves.weights, moves.by_distance))
+        routes: list[Route] = []
+        while len(routes) < self.n and status == Status.PROVED:
+            if routes:  # leave alone at least one feature of each earlier plan
+                literals = Literals.of(setting, row.point, "feature")
+                others = literals.some_kept([literals.broken(route.counterfactuals[0]) for route in routes])
                 oracle = session.oracle_for(Problem(setting.space, question, extra=(others,)))
-            search = self._cheapest(oracle, box, row.point, costs)
-            point, status = search.point, search.status
-            if point is not None:
-                within = literals.box(box, ~literals.broken(point))
-                points.append(
-                    point if moves.by_distance else self._nearer(oracle, within, row, point, distances)
+            search = self._cheapest(oracle, desk, prices)
+            if (point := search.point) is not None:
+                desk.point[:], desk.allowed[:] = point, allowed
+                if not moves.by_distance:
+                    run(_come_nearer, oracle, desk)
+                cost, ranged = run(_look_around, session.oracle(question), desk)
+                ranges = ranges_around(session, row, question, desk, ranged)
+                routes.append(
+                    Route(
+                        search.status,
+                        desk.point.copy(),
+                        ranges,
+                        float(cost),
+                        moves.stops(row.point, row.given),
+                    )
                 )
-        routes = [self._route(session, row, question, point, allowed, costs) for point in points]
-        if status == Status.PARTIAL:
-            routes[-1] = routes[-1]._replace(status=status)
+            status = search.status
         return routes, status
 
-    def _cheapest(self, oracle: Oracle, box: np.ndarray, near: np.ndarray, costs: np.ndarray) -> Cheapest:
+    def _cheapest(self, oracle: Oracle, desk: Desk, prices: _Prices) -> Cheapest:
         """Every change costs at least two steps here, so that no plan holds a needless one."""
-        offsets, weights = self.moves.setting.space.offsets, self.moves.weights
-        moving = box & (costs > 0)
-        if not moving.any():
-            return Cheapest(box, near, costs, offsets, lower=np.inf)
-        if (
-            not self.moves.by_distance
-            and (costs[moving] == np.round(costs[moving])).all()
-            and costs.max() < MOST_STEPS
+        box, costs, offsets = desk.search.box, desk.costs, desk.offsets
+        if prices.least == np.inf or (
+            prices.whole and prices.most < MOST_STEPS and not self.moves.by_distance
         ):
-            return Cheapest(box, near, costs, offsets, lower=costs[moving].min()).solve(oracle)
-        step, earlier = RESOLUTION * weights[moving].min(), None
+            return Cheapest(box, desk.own, costs, offsets, lower=prices.least).solve(oracle)
+        step, earlier = RESOLUTION * prices.least_weight, None
         while True:
-            seen = np.where(moving, costs.clip(2 * step, MOST_STEPS * step), 0)
-            search = Cheapest(box, near, seen, offsets, seen[moving].min(), step)
+            least, most = 2 * step, MOST_STEPS * step
+            inside = least <= prices.least and prices.most <= most
+            seen = costs if inside else np.where(costs > 0, costs.clip(least, most), 0)
+            search = Cheapest(box, desk.own, seen, offsets, min(max(prices.least, least), most), step)
             if earlier is not None:
                 search.offer(earlier)
             earlier = search.solve(oracle).point
-            if earlier is None or costs[offsets[:-1] + earlier].max() <= MOST_STEPS * step:
+            if inside or earlier is None or costs[offsets[:-1] + earlier].max() <= most:
                 return search
             step *= COARSER
 
-    def _nearer(
-        self, oracle: Oracle, box: np.ndarray, row: Row, point: np.ndarray, distances: np.ndarray
-    ) -> np.ndarray:
-        """Among plans that change the same features, look a little for a closer one."""
-        nearer, total = point.copy(), distances[self.moves.setting.space.offsets[:-1] + point].sum()
-        step = total * RESOLUTION
-        find_cheap(oracle, box, row.point, nearer, distances, total - step, step=step, nodes=FIRST_NODES)
-        return nearer
 
-    def _route(
-        self,
-        session: Session,
-        row: Row,
-        question: Question,
-        point: np.ndarray,
-        allowed: np.ndarray,
-        costs: np.ndarray,
-    ) -> Route:
-        space, allowed = session.setting.space, allowed.copy()
-        for feature in np.flatnonzero((point != row.point) & (row.point < space.n_ordered)).tolist():
-            # A range stays on the side of the row that the plan moves to.
-            own, ordered = (
-                row.point[feature],
-                allowed[session.setting.cells(feature)][: space.n_ordered[feature]],
-            )
-            ordered[slice(own) if point[feature] > own else slice(own, None)] = False
-        ranges, cost = (
-            ranges_around(session, row, question, point, allowed),
-            costs[space.offsets[:-1] + point].sum(),
-        )
-        return Route(Status.PROVED, point, ranges, float(cost), self.moves.stops(row.point, row.given))
+class _Prices(NamedTuple):
+    """Of the changes that a row may make."""
+
+    least: float
+    most: float
+    least_weight: float
+    whole: bool
+
+
+@lean_kernel
+def _price(
+    desk: Desk,
+    own: np.ndarray,
+    allowed: np.ndarray,
+    distances: np.ndarray,
+    weights: np.ndarray,
+    by_distance: bool,
+) -> tuple[float, float, float, bool]:
+    """Put a row on the desk, with the box to search and its costs. Return the fields of ``_Prices``."""
+    least, most, least_weight, whole = np.inf, 0.0, np.inf, True
+    for variable in range(len(own)):
+        desk.own[variable] = own[variable]
+        for cell in range(desk.offsets[variable], desk.offsets[variable + 1]):
+            desk.search.box[cell] = allowed[cell] and distances[cell] < np.inf
+            moves = desk.search.box[cell] and cell != desk.offsets[variable] + own[variable]
+            desk.distances[cell] = distances[cell] if moves else 0.0
+            cost = desk.costs[cell] = desk.distances[cell] if by_distance else weights[cell] * moves
+            if cost > 0:
+                least, most, least_weight = (
+                    min(least, cost),
+                    max(most, cost),
+                    min(least_weight, weights[cell]),
+                )
+                whole &= cost == np.floor(cost)
+    return least, most, least_weight, whole
+
+
+@lean_kernel
+def _come_nearer(oracle: Oracle, desk: Desk) -> None:
+    """Among plans that change the same features, look a little for a closer one."""
+    box, total = desk.ranges, 0.0
+    hold(desk, box)
+    for feature in range(desk.n_features):
+        total += desk.distances[desk.offsets[feature] + desk.point[feature]]
+        if desk.point[feature] != desk.own[feature]:
+            for cell in range(desk.offsets[feature], desk.offsets[feature + 1]):
+                box[cell] = desk.search.box[cell]
+    step = total * RESOLUTION
+    find_cheap(oracle, box, desk.own, desk.point, desk.distances, total - step, step, FIRST_NODES)
+
+
+@lean_kernel
+def _look_around(oracle: Oracle, desk: Desk) -> tuple[float, bool]:
+    """Allow only the side of the row that the plan moves to. Return its cost, and whether its ranges are known."""
+    cost, changed = 0.0, 0
+    for feature in range(desk.n_features):
+        first, own, n_ordered = desk.offsets[feature], desk.own[feature], desk.n_ordered[feature]
+        if desk.point[feature] != own:
+            cost, changed = cost + desk.costs[first + desk.point[feature]], feature
+            if own < n_ordered:
+                upward = desk.point[feature] > own
+                desk.allowed[first + (0 if upward else own) : first + (own if upward else n_ordered)] = False
+    ranged = count_changes(desk) == 1 and mark_allowed_hits(oracle, desk, changed)
+    if ranged:
+        spread(desk, changed)
+    return cost, ranged

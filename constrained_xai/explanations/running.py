@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,7 +19,8 @@ from constrained_xai.model.table import Table
 
 Query = Callable[[Session, Row], Any]  # returns a named tuple with a ``status``, and any ``counterfactuals``
 
-REPLAYED_VALUES = 1 << 21  # in one call of the user's model
+REPLAYED_VALUES = 1 << 17  # in one call of the user's model, which keeps memory flat,
+LEAST_REPLAYED = 256  # but at least so many rows, as a call can cost milliseconds
 
 
 class Invalid(NamedTuple):
@@ -47,14 +47,12 @@ class _Brake:
     def __init__(self) -> None:
         self._pulled, self._flags = False, dict[int, np.ndarray]()
 
-    @contextmanager
-    def holding(self, flag: np.ndarray) -> Iterator[None]:
+    def attach(self, flag: np.ndarray) -> None:
         self._flags[id(flag)] = flag
         flag[0] = self._pulled
-        try:
-            yield
-        finally:
-            del self._flags[id(flag)]
+
+    def detach(self, flag: np.ndarray) -> None:
+        del self._flags[id(flag)]
 
     def pull(self) -> None:
         self._pulled = True
@@ -79,9 +77,15 @@ def check_time_limit(seconds: float | None) -> float:
 
 
 def answer(
-    setting: Setting, table: Table, query: Query, runner: Runner, time_limit: float, label: str
+    setting: Setting,
+    table: Table,
+    query: Query,
+    runner: Runner,
+    time_limit: float,
+    label: str,
+    deployment: Deployment | None = None,
 ) -> Answers:
-    """Run a query on every valid row."""
+    """Run a query on every valid row. With a deployment, replay the answers as they come in."""
     table = table.snapshot()
     points = np.empty((len(table), len(setting.space.offsets) - 1), np.int32)
     found: list[Any] = [None] * len(table)
@@ -89,34 +93,37 @@ def answer(
         points[rows], invalid = setting.space.locate(part)
         for row, message in invalid.items():
             found[rows.start + row] = Invalid(message)
-    scores = setting.scores(points)
-    valid = np.array([row for row, own in enumerate(found) if own is None], int)
-    job = _Job(setting, query, time_limit, _Brake())
-    given = query.read(table) if hasattr(query, "read") else np.full(len(table), None)
+    answers = Answers(setting, table, points, setting.scores(points), found)
+    valid, stays = [row for row, own in enumerate(found) if own is None], setting.stays(answers.scores)
+    given = query.read(table) if hasattr(query, "read") else [None] * len(table)
+    job, n_replayed = _Job(setting, query, time_limit, _Brake()), 0
 
-    def take(rows: slice) -> tuple[np.ndarray, ...]:
-        return points[valid[rows]], scores[valid[rows]], given[valid[rows]]
+    def take(rows: slice) -> list[Row]:
+        return [Row(points[row], stays[row], given[row]) for row in valid[rows]]
 
     try:
-        parts = runner.map(_work, job, take, len(valid), label=label)
-        for rows, results in parts:
-            for row, result in zip(valid[rows].tolist(), results, strict=True):
+        for rows, results in runner.map(_work, job, take, len(valid), label=label):
+            for row, result in zip(valid[rows], results, strict=True):
                 found[row] = result
+            if deployment and (rows.stop == len(valid) or rows.stop - n_replayed >= _replay_step(table)):
+                replay(deployment, answers, valid[n_replayed : rows.stop])
+                n_replayed = rows.stop
     finally:
         job.brake.pull()  # after Ctrl-C, other threads stop too
     _warn_of_gaps(found)
-    return Answers(setting, table, points, scores, found)
+    return answers
 
 
-def replay(deployment: Deployment, answers: Answers) -> None:
+def replay(deployment: Deployment, answers: Answers, among: Sequence[int] | None = None) -> None:
     """Raise unless the user's own model decides each counterfactual, made from its row, as we do."""
+    setting, found, step = answers.setting, answers.found, _replay_step(answers.table)
     pairs = [
-        (row, point) for row, own in enumerate(answers.found) for point in getattr(own, "counterfactuals", ())
+        (row, point)
+        for row in (range(len(found)) if among is None else among)
+        for point in getattr(found[row], "counterfactuals", ())
     ]
-    rows, points = [row for row, _ in pairs], [point for _, point in pairs]
-    setting, step = answers.setting, max(1, REPLAYED_VALUES // len(answers.table.layout.names))
-    for first in range(0, len(rows), step):
-        own, cells = np.array(rows[first : first + step]), np.array(points[first : first + step])
+    for first in range(0, len(pairs), step):
+        own, cells = map(np.array, zip(*pairs[first : first + step], strict=True))
         theirs = deployment.replay(setting.space.realise(cells, answers.table.take(own)))
         ours = setting.head.predict(setting.scores(cells))
         if setting.tolerance is None:
@@ -132,15 +139,21 @@ def replay(deployment: Deployment, answers: Answers) -> None:
             )
 
 
-def _work(job: _Job, part: tuple[np.ndarray, ...]) -> list[Any]:
-    (points, scores, givens), session, results = part, job.setting.session(), []
-    cancelled = session.clock.cancelled
-    with job.brake.holding(cancelled):
-        for point, stay, given in zip(points, job.setting.stays(scores), givens, strict=True):
+def _replay_step(table: Table) -> int:
+    return max(LEAST_REPLAYED, REPLAYED_VALUES // len(table.layout.names))
+
+
+def _work(job: _Job, rows: list[Row]) -> list[Any]:
+    session, results = job.setting.session(), []
+    job.brake.attach(cancelled := session.clock.cancelled)
+    try:
+        for row in rows:
             if cancelled[0]:
                 break
             session.clock.start(job.time_limit)
-            results.append(job.query(session, Row(point, stay, given)))
+            results.append(job.query(session, row))
+    finally:
+        job.brake.detach(cancelled)
     return results
 
 

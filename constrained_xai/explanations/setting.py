@@ -11,11 +11,13 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from constrained_xai.errors import InputError, suggestion
+from constrained_xai.explanations.desk import Desk
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.floats import last_true
 from constrained_xai.model.heads import Head
 from constrained_xai.model.inputs import Reader
 from constrained_xai.search.clock import Clock
+from constrained_xai.search.ensemble.solver import EnsembleSolver
 from constrained_xai.search.goals import Comparison, Question, between, breaking, wins
 from constrained_xai.search.oracle import Oracle
 from constrained_xai.search.problem import Problem
@@ -77,6 +79,11 @@ class Setting:
         return np.argsort(self.usage, kind="stable")
 
     @cached_property
+    def averages(self) -> bool:
+        """Is the model a forest?"""
+        return isinstance(self.solver, EnsembleSolver) and self.space.model.arithmetic.divisor > 1
+
+    @cached_property
     def ruled(self) -> np.ndarray:
         """A Boolean a feature: does a rule mention it?"""
         return np.isin(np.arange(len(self.names)), self.space.clauses.literals.variable)
@@ -91,6 +98,12 @@ class Setting:
         if not hasattr(self._threads, "oracles"):
             self._threads.clock, self._threads.oracles = Clock.create(), {}
         return Session(self, self._threads.clock, self._threads.oracles)
+
+    def desk(self) -> Desk:
+        """Return this thread's desk. What a query leaves on it, the next one overwrites."""
+        if not hasattr(self._threads, "desk"):
+            self._threads.desk = Desk.over(self.space, self._ordinary)
+        return self._threads.desk
 
     def problem(
         self, question: Question, twin: tuple[int, int] | None = None, *, keep_rules: bool = True

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
 from constrained_xai.batches import Runner
 from constrained_xai.errors import InputError
-from constrained_xai.explanations.running import Answers, Query, answer, check_time_limit, replay
+from constrained_xai.explanations.actions import Actions
+from constrained_xai.explanations.moves import Moves
+from constrained_xai.explanations.recourse import Planning
+from constrained_xai.explanations.running import Answers, Query, answer, check_time_limit
 from constrained_xai.explanations.setting import Setting
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.table import Layout, Table
@@ -22,6 +26,7 @@ class Subject:
     runner: Runner
     time_limit: float
     _settings: dict[Space, Setting] = field(default_factory=dict)
+    _last_moves: dict[Setting, tuple[Actions, Moves]] = field(default_factory=dict)
 
     def setting(self, layout: Layout) -> Setting:
         """Return the setting for rows of this layout."""
@@ -46,8 +51,23 @@ class Subject:
     def answer(self, X: Any, query: Query, time_limit: float | None, label: str) -> tuple[Answers, bool]:
         """Run a query on each row and replay what it finds. Also return whether ``X`` was a single row."""
         table, single = self.deployment.reader.read(X)
-        answers = answer(
-            self.setting(table.layout), table, query, self.runner, self.seconds(time_limit), label
-        )
-        replay(self.deployment, answers)
-        return answers, single
+        setting, seconds = self.setting(table.layout), self.seconds(time_limit)
+        return answer(setting, table, query, self.runner, seconds, label, self.deployment), single
+
+    def plan(
+        self, X: Any, actions: Any, target: Any, n: int, time_limit: float | None
+    ) -> tuple[Answers, bool]:
+        """Like ``answer``, for recourse, in the finer setting that the actions may need."""
+        if not isinstance(actions, Actions | None):
+            raise InputError(f"actions is an Actions, such as Actions(immutable=['age']); got {actions!r}.")
+        table, single = self.deployment.reader.read(X)
+        moves = self._moves(actions or Actions(), self.setting(table.layout))
+        query, seconds = Planning(moves, target, n), self.seconds(time_limit)
+        return answer(moves.setting, table, query, self.runner, seconds, "plans", self.deployment), single
+
+    def _moves(self, actions: Actions, setting: Setting) -> Moves:
+        """Keep the last ones, as call after call usually brings the same actions."""
+        last = self._last_moves.get(setting)
+        if last is None or last[0] != actions:
+            last = self._last_moves[setting] = deepcopy(actions), Moves.of(actions, setting, self.deployment)
+        return last[1]

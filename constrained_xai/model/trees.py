@@ -57,7 +57,11 @@ def rounded(number: float, float32: bool) -> float:
 @inline
 def leaf_of(trees: Trees, splits: CellSets, tree: int, cells: np.ndarray) -> int:
     """Return the leaf that one row of cells reaches."""
-    node = trees.root[tree]
+    return leaf_below(trees, splits, trees.root[tree], cells)
+
+
+@inline
+def leaf_below(trees: Trees, splits: CellSets, node: int, cells: np.ndarray) -> int:
     while trees.split[node] >= 0:
         split = trees.split[node]
         node = node + 1 if contains(splits, split, cells[splits.variable[split]]) else trees.right[node]

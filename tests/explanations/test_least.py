@@ -52,7 +52,7 @@ def test_least_reasons_equal_exhaustion(monkeypatch, family, n_classes, ruled):
     monkeypatch.setattr(hitting, "FIRST_ROOM", 2)
     # The worst order, so that the first reason leaves something to gain.
     for module in (abductive, all_reasons, least):
-        monkeypatch.setattr(module, "deletion_order", lambda setting, _: setting.by_usage[::-1].copy())
+        monkeypatch.setattr(module, "deletion_order", lambda setting, *_: setting.by_usage[::-1].copy())
     explainer, labels, possible, rows = _build(family, n_classes, ruled)
     reasons, gained = explainer.abductive(ROWS.iloc[rows], minimum=True), 0
     for row, reason, plain in zip(rows, reasons, explainer.abductive(ROWS.iloc[rows]), strict=True):

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_xai.explanations.abductive import Sufficient, deletion_order, shrink_reason
+from constrained_xai.explanations.abductive import Sufficient, shrink_reason
 from constrained_xai.explanations.least.guessing import Guesser, guess_rival, remember
 from constrained_xai.explanations.least.hitting import Hitting, add_set, next_candidate
 from constrained_xai.explanations.least.strength import stronger_literals
 from constrained_xai.explanations.literals import Literals, count_literal
+from constrained_xai.explanations.ordering import deletion_order
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status
 from constrained_xai.jit import lean_kernel
@@ -99,7 +100,7 @@ class _Checker:
     def __init__(self, session: Session, row: Row, literals: Literals) -> None:
         setting = session.setting
         self.oracle, self.literals = session.oracle(breaking(row.stay)), literals
-        self.possible, self.order = setting.space.possible(row.point), deletion_order(setting, literals)
+        self.possible, self.order = setting.space.possible(row.point), deletion_order(setting, row, literals)
         self.kept, costs = np.empty(literals.size, bool), literals.costs()
         scratch = *np.empty((2, len(costs)), bool), np.empty_like(row.point)
         self._work = _Work(self.possible, self.order, costs, self.kept, np.empty_like(costs), *scratch)

@@ -1,0 +1,60 @@
+"""The order in which a reason's literals are given up, which decides how short it is and how soon it is found."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from constrained_xai.explanations.literals import Literals
+from constrained_xai.explanations.setting import Row, Setting
+from constrained_xai.jit import lean_kernel
+from constrained_xai.model.sets import CellSets
+from constrained_xai.model.trees import Trees, leaf_below
+
+
+def deletion_order(setting: Setting, row: Row, literals: Literals) -> np.ndarray:
+    """Give up the least used features first, which is quicker and leaves shorter reasons.
+
+    With many classes, use says little about the row's own, so what each feature does for this row decides.
+    Within a feature, the literal that says most goes first, which leaves the most general one.
+    """
+    if not literals.by_condition:
+        many = len(row.stay) > 1 and setting.tolerance is None
+        return np.lexsort((setting.usage, _stakes(setting, row))) if many else setting.by_usage
+    sets = literals.sets
+    of_run = np.repeat(np.arange(sets.size), np.diff(sets.start))
+    own = literals.point[sets.variable[of_run]]
+    inside = np.bincount(of_run, (sets.runs[:, 0] <= own) & (own < sets.runs[:, 1]), sets.size) > 0
+    width = np.bincount(of_run, sets.runs[:, 1] - sets.runs[:, 0], sets.size)
+    allowed = np.where(inside, width, np.diff(literals.offsets)[sets.variable] - width)
+    return np.lexsort((allowed, sets.variable, setting.usage[sets.variable]))
+
+
+def _stakes(setting: Setting, row: Row) -> np.ndarray:
+    """Return, for each feature, how much of the decision's margins the trees would lose if it went the other way."""
+    model, stakes = setting.space.model, np.zeros(len(setting.names))
+    worth = [0.0] * (model.n_scores + 1)  # NO_SCORE is the last
+    for own in row.stay:
+        worth[own.plus] += 1
+        worth[own.minus] -= 1
+    _add_stakes(
+        model.trees, setting.space.splits, np.array(worth) * model.arithmetic.factor, row.point, stakes
+    )
+    return stakes
+
+
+@lean_kernel
+def _add_stakes(
+    trees: Trees, splits: CellSets, worth: np.ndarray, point: np.ndarray, stakes: np.ndarray
+) -> None:
+    for tree in range(len(trees.first_score)):
+        node = trees.root[tree]
+        leaf = leaf_below(trees, splits, node, point)
+        while node != leaf:
+            split, right = trees.split[node], trees.right[node]
+            other, node = right if leaf < right else node + 1, node + 1 if leaf < right else right
+            rival, loss = leaf_below(trees, splits, other, point), 0.0
+            for column in range(trees.value.shape[1]):
+                loss += worth[trees.first_score[tree] + column] * (
+                    trees.value[leaf, column] - trees.value[rival, column]
+                )
+            stakes[splits.variable[split]] += max(loss, 0.0)
