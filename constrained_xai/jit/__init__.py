@@ -81,3 +81,6 @@ def _checksum(module: str) -> int:
     source = Path(cast(str, import_module(module).__file__)).read_bytes()
     imported = re.findall(rb"^from (constrained_xai[.\w]+) import", source, re.MULTILINE)
     return crc32(source + str([_checksum(name.decode()) for name in imported]).encode())
+
+
+shared = step

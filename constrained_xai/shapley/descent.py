@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_xai.jit import Record, inline, int64, lean_kernel, step
+from constrained_xai.jit import Record, inline, int64, lean_kernel, shared, step
 from constrained_xai.model.sets import CellSets
 from constrained_xai.shapley.forks import LEFT, RIGHT, Forks, goes_left, test_of, tree_of, values_of
 from constrained_xai.shapley.lanes import WIDTH, aligned_zeros, load, numbers, store, transposed
@@ -52,7 +52,7 @@ LEVEL = np.dtype(
 )
 
 
-@step
+@shared
 def n_passes(n_slots: Any) -> Any:
     """Return how many passes make the quadrature of a tree exact."""
     return (n_slots + 2 * WIDTH - 1) // (2 * WIDTH)
