@@ -18,7 +18,7 @@ _HOMES = {
     "OneHot": "theory.relations",
     "Tie": "theory.relations",
     "Hierarchy": "theory.relations",
-    "Actions": "explanations.actions",
+    "Actions": "explanations.recourse.actions",
     "Plan": "results.plans",
     "Reasons": "enumerations.reasons",
     "Contrasts": "enumerations.contrasts",

@@ -13,19 +13,19 @@ from constrained_xai.enforcement import with_enforced
 from constrained_xai.enumerations.contrasts import Contrasts, all_contrasts
 from constrained_xai.enumerations.reasons import Reasons, all_reasons
 from constrained_xai.errors import InputError
-from constrained_xai.explanations.abductive import Abduction
-from constrained_xai.explanations.contrastive import Contrasting
+from constrained_xai.explanations.contrasts.contrastive import Contrasting
 from constrained_xai.explanations.literals import Level
+from constrained_xai.explanations.reasons.abductive import Abduction
 from constrained_xai.explanations.responsibility import Blaming, Definition
 from constrained_xai.explanations.running import check_time_limit
 from constrained_xai.explanations.subject import Subject
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.results.batch import Batch
 from constrained_xai.results.contrast import Contrast
+from constrained_xai.results.guarantees import Guarantees
 from constrained_xai.results.plans import Plan, Plans, PlansByRow
 from constrained_xai.results.reason import Reason
 from constrained_xai.results.responsibility import Responsibilities, Responsibility
-from constrained_xai.search.guarantees import Guarantees
 from constrained_xai.shapley.attributions import Attributions
 from constrained_xai.shapley.explanation import background_of
 from constrained_xai.tabulation import as_trees

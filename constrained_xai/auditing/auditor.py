@@ -23,7 +23,7 @@ from constrained_xai.auditing.report import Report
 from constrained_xai.auditing.values import decode_table, encode
 from constrained_xai.errors import IncompleteWarning, InputError
 from constrained_xai.explainer import Explainer, subject_of
-from constrained_xai.explanations.actions import Actions
+from constrained_xai.explanations.recourse.actions import Actions
 from constrained_xai.explanations.running import check_time_limit
 
 LIBRARIES = ("numpy", "pandas", "numba", "sklearn", "xgboost", "lightgbm", "catboost", "onnxruntime")

@@ -14,10 +14,10 @@ from constrained_xai.auditing.case import Case
 from constrained_xai.auditing.values import Json, decode, encode, encode_table
 from constrained_xai.errors import InputError, suggestion
 from constrained_xai.explainer import subject_of
-from constrained_xai.explanations.actions import Actions, as_names
-from constrained_xai.explanations.moves import Moves
+from constrained_xai.explanations.recourse.actions import Actions, as_names
+from constrained_xai.explanations.recourse.moves import Moves
+from constrained_xai.explanations.recourse.spreads import scale_of
 from constrained_xai.explanations.setting import Setting
-from constrained_xai.explanations.spreads import scale_of
 from constrained_xai.explanations.subject import Subject
 from constrained_xai.model.foreign import from_polars
 from constrained_xai.model.sources import comes_from

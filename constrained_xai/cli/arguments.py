@@ -10,7 +10,7 @@ from constrained_xai.cli.columns import level_named
 from constrained_xai.cli.tables import Rows
 from constrained_xai.errors import InputError
 from constrained_xai.explainer import Explainer, subject_of
-from constrained_xai.explanations.actions import Actions
+from constrained_xai.explanations.recourse.actions import Actions
 from constrained_xai.model.heads import Head
 from constrained_xai.model.sources import load_source
 

@@ -14,7 +14,7 @@ from constrained_xai.auditing.evidence import check_folder
 from constrained_xai.auditing.report import Report
 from constrained_xai.cli.outcome import PASSED, Outcome
 from constrained_xai.explainer import Explainer
-from constrained_xai.explanations.actions import Actions
+from constrained_xai.explanations.recourse.actions import Actions
 from constrained_xai.theory.theory import Theory
 from constrained_xai.theory.types import Integer, Real
 

@@ -13,9 +13,9 @@ from constrained_xai.counterfactuals.asp import program
 from constrained_xai.counterfactuals.scope import Minimal, Scope, described, refined
 from constrained_xai.enumerations.contrasts import Contrasts
 from constrained_xai.errors import IncompleteWarning, InputError
-from constrained_xai.explanations.actions import as_names
-from constrained_xai.explanations.changes import Change
+from constrained_xai.explanations.contrasts.changes import Change
 from constrained_xai.explanations.literals import Literals
+from constrained_xai.explanations.recourse.actions import as_names
 from constrained_xai.explanations.running import answer
 from constrained_xai.explanations.setting import Session
 from constrained_xai.explanations.status import Status

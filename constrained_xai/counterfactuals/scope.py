@@ -15,9 +15,9 @@ import numpy as np
 
 from constrained_xai.enumerations.lazy import Opened
 from constrained_xai.errors import InputError
-from constrained_xai.explanations.all_contrasts import ContrastSearch
-from constrained_xai.explanations.changes import Change, describe_change
 from constrained_xai.explanations.cheapest import FIRST_NODES
+from constrained_xai.explanations.contrasts.changes import Change, describe_change
+from constrained_xai.explanations.contrasts.listing import ContrastSearch
 from constrained_xai.explanations.literals import Literals
 from constrained_xai.explanations.setting import Row, Session, Setting
 from constrained_xai.explanations.splitting import Fact

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from constrained_xai.enumerations.lazy import Enumeration, Opened, check_limit
-from constrained_xai.explanations.all_contrasts import ContrastSearch, describe
-from constrained_xai.explanations.changes import Change
+from constrained_xai.explanations.contrasts.changes import Change
+from constrained_xai.explanations.contrasts.listing import ContrastSearch, describe
 from constrained_xai.explanations.literals import Level, Literals, check_level
 from constrained_xai.explanations.running import Answers, answer, replay
 from constrained_xai.explanations.setting import Row, Session, Setting

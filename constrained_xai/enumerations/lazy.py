@@ -8,8 +8,8 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, overload
 import numpy as np
 import pandas as pd
 
+from constrained_xai.enumerations.progress import Progress
 from constrained_xai.errors import InputError
-from constrained_xai.explanations.progress import Progress
 from constrained_xai.explanations.running import Answers
 from constrained_xai.explanations.setting import Row
 from constrained_xai.explanations.status import Status

@@ -11,9 +11,9 @@ import numpy as np
 
 from constrained_xai.enumerations.lazy import Enumeration, Opened, check_limit
 from constrained_xai.errors import IncompleteWarning
-from constrained_xai.explanations.all_reasons import ReasonSearch, in_every_reason, in_some_reason
-from constrained_xai.explanations.least import LeastReasonSearch
 from constrained_xai.explanations.literals import Level, Literals, check_level
+from constrained_xai.explanations.reasons.least import LeastReasonSearch
+from constrained_xai.explanations.reasons.listing import ReasonSearch, in_every_reason, in_some_reason
 from constrained_xai.explanations.running import answer
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.subject import Subject

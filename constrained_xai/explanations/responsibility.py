@@ -16,7 +16,7 @@ import numpy as np
 
 from constrained_xai.errors import InputError
 from constrained_xai.explanations.cheapest import FIRST_NODES, GROWTH, Cheapest
-from constrained_xai.explanations.contrastive import shrink_contrast
+from constrained_xai.explanations.contrasts.contrastive import shrink_contrast
 from constrained_xai.explanations.literals import Literals
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status

@@ -227,8 +227,7 @@ class Session:
         if question not in self._oracles:
             if len(self._oracles) == KEPT_ORACLES:
                 self._oracles.clear()
-            with self.clock.paused():
-                self._oracles[question] = self.oracle_for(self.setting.problem(question))
+            self._oracles[question] = self.oracle_for(self.setting.problem(question))
         return self._oracles[question]
 
     def oracle_for(self, problem: Problem) -> Oracle:

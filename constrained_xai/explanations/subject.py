@@ -8,9 +8,9 @@ from typing import Any
 
 from constrained_xai.batches import Runner
 from constrained_xai.errors import InputError
-from constrained_xai.explanations.actions import Actions
-from constrained_xai.explanations.moves import Moves
-from constrained_xai.explanations.recourse import Planning
+from constrained_xai.explanations.recourse.actions import Actions
+from constrained_xai.explanations.recourse.moves import Moves
+from constrained_xai.explanations.recourse.planning import Planning
 from constrained_xai.explanations.running import Answers, Query, answer, check_time_limit
 from constrained_xai.explanations.setting import Setting
 from constrained_xai.model.deployment import Deployment

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from constrained_xai.explanations.recourse import Route
+from constrained_xai.explanations.contrasts.changes import Change
 from constrained_xai.explanations.status import Status
 from constrained_xai.model.floats import round_down
 from constrained_xai.model.table import Table
@@ -120,7 +120,7 @@ class Plans(Result, Sequence[Plan]):
 
     def to_frame(self) -> pd.DataFrame:
         """Return a line for each plan, or one line that says why there is none."""
-        plans = self._plans or [self._plan(self._found if self._invalid else Route(self.status))]
+        plans = self._plans or [self._plan(self._found if self._invalid else Change(self.status))]
         records = [
             {
                 "plan": number if self._plans else None,
@@ -144,7 +144,7 @@ class Plans(Result, Sequence[Plan]):
 
     def _headline(self) -> str:
         if not self._plans or not self[0].features:
-            return (self._plans or [self._plan(Route(self.status))])[0]._headline()
+            return (self._plans or [self._plan(Change(self.status))])[0]._headline()
         return f"Predicted {decision(self._setting, self.prediction)}, with {len(self)} plan{'s' * (len(self) > 1)}"
 
     def _lines(self) -> list[tuple[str, ...]]:

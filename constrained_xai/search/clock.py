@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from time import monotonic
 from typing import NamedTuple
 
@@ -42,16 +40,11 @@ class Clock(NamedTuple):
         """Begin a row."""
         self.state[0] = (now() + seconds, seconds <= 0, 0, 0, self.state["starts"][0] + 1)
 
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Leave out the time of work that serves all rows."""
-        began = now()
-        yield
-        self.state["deadline"] += now() - began
-
-    def check(self) -> None:
-        if not self.remaining():
+    def check(self) -> float:
+        """Return the seconds left, or raise if there are none."""
+        if not (seconds := self.remaining()):
             raise OutOfTime
+        return seconds
 
     def remaining(self) -> float:
         """Return the seconds left."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from constrained_xai.explanations.changes import Change, describe_change
 from constrained_xai.explanations.cheapest import Cheapest
+from constrained_xai.explanations.contrasts.changes import Change, describe_change
 from constrained_xai.explanations.literals import Literals
 from constrained_xai.explanations.running import Answers
 from constrained_xai.explanations.setting import Row, Session

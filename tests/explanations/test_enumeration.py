@@ -11,7 +11,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import constrained_xai as cx
-from constrained_xai.explanations.all_contrasts import ContrastSearch
+from constrained_xai.explanations.contrasts.listing import ContrastSearch
 from constrained_xai.search import clock
 from tests.support.worlds import integer_world, minimal_sets
 

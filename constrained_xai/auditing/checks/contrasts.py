@@ -11,7 +11,7 @@ from constrained_xai.auditing.check import Check, Section
 from constrained_xai.auditing.claims.changes import Changes
 from constrained_xai.auditing.ledger import Ledger
 from constrained_xai.auditing.values import Json
-from constrained_xai.explanations.contrastive import Contrasting
+from constrained_xai.explanations.contrasts.contrastive import Contrasting
 
 
 def gather(case: Case) -> Json:

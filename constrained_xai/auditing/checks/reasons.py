@@ -22,7 +22,7 @@ from constrained_xai.auditing.claims.boxes import (
 from constrained_xai.auditing.findings import Finding, Mark
 from constrained_xai.auditing.ledger import Ledger
 from constrained_xai.auditing.values import Json
-from constrained_xai.explanations.abductive import Abduction
+from constrained_xai.explanations.reasons.abductive import Abduction
 from constrained_xai.theory.wording import counted
 
 COMMONEST = 4  # reasons shown for each decision

@@ -15,9 +15,9 @@ from constrained_xai.auditing.findings import Finding, mark_of
 from constrained_xai.auditing.ledger import Ledger
 from constrained_xai.auditing.request import actions_of
 from constrained_xai.auditing.values import Json
-from constrained_xai.explanations.actions import Actions
-from constrained_xai.explanations.moves import Moves
-from constrained_xai.explanations.recourse import Planning
+from constrained_xai.explanations.recourse.actions import Actions
+from constrained_xai.explanations.recourse.moves import Moves
+from constrained_xai.explanations.recourse.planning import Planning
 from constrained_xai.results.wording import shown
 from constrained_xai.theory.wording import counted
 

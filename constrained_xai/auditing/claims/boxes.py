@@ -11,7 +11,7 @@ from constrained_xai.auditing.case import Case
 from constrained_xai.auditing.ledger import Ledger
 from constrained_xai.auditing.values import Edits, Json, edits_of
 from constrained_xai.errors import MisreadError
-from constrained_xai.explanations.changes import Change
+from constrained_xai.explanations.contrasts.changes import Change
 from constrained_xai.explanations.setting import Row, Session, Setting
 from constrained_xai.explanations.status import Status
 from constrained_xai.model.table import Table

@@ -21,9 +21,9 @@ from constrained_xai.auditing.claims.boxes import (
 )
 from constrained_xai.auditing.ledger import Ledger
 from constrained_xai.auditing.values import Json, edits_of
+from constrained_xai.explanations.contrasts.changes import Change
 from constrained_xai.explanations.literals import Literals
-from constrained_xai.explanations.moves import Moves
-from constrained_xai.explanations.recourse import Route
+from constrained_xai.explanations.recourse.moves import Moves
 from constrained_xai.explanations.running import Query, replay
 from constrained_xai.explanations.setting import Setting
 from constrained_xai.explanations.status import Status
@@ -138,7 +138,7 @@ class Changes:
                 continue
             cost = float(costs[setting.space.offsets[:-1] + point].sum())
             ranges = np.packbits(box)
-            route = Route(Status(claim["status"]), point, ranges, claim["cost"], stops)
+            route = Change(Status(claim["status"]), point, ranges, claim["cost"], stops)
             details = self._details(Plan(setting, own, start, case.scores[claim["row"]], route), ranges, own)
             features = [[part["feature"] for part in one["conditions"]] for one in (details, claim)]
             if ledger.require(

@@ -143,7 +143,7 @@ def branch(
         candidate.score, score, n_alive = -2.0, 1.0, 0
         for child in range(3):
             work.trial[0], room = stack.domains[frame, candidate.variable], -1.0
-            if _become_child(grid, work, trial, int64(candidate.slot), child):
+            if _become_child(grid, work, trial, candidate.slot, child):
                 room = _look_ahead(grid, tableau, sums, stack, work, span, frame, trial, child)
             if room >= 0:
                 score, n_alive = score * (1.0001 - room), n_alive + 1

@@ -17,7 +17,7 @@ def spare_budget(grid: Grid, stack: Stack, work: Work, frame: int, budget: float
     for domain in stack.domains[frame]:
         own = grid.variables[domain.variable]
         if domain.cheapest < 0 or not has_slot(domain, domain.cheapest, own.n_interval):
-            domain.cheapest = cheapest_slot(grid, work.slots, domain, int64(work.near[domain.variable]))
+            domain.cheapest = cheapest_slot(grid, work.slots, domain, work.near[domain.variable])
         budget -= work.slots[own.first + domain.cheapest].price
     return budget
 
@@ -29,7 +29,7 @@ def drop_dear_slots(
     """Remove the ends and loose slots that the spare budget cannot pay for."""
     for domain in stack.domains[frame]:
         if drop_above(grid, work, domain, spare):
-            commit(grid, tableau, stack, work, span, frame, int64(domain.variable))
+            commit(grid, tableau, stack, work, span, frame, domain.variable)
 
 
 @step

@@ -47,7 +47,7 @@ def _best_move(
     for number in range(span.first_sum, span.stop_sum):
         if work.margin[number] + 2 * sums[number].band < work.margin[worst] + 2 * sums[worst].band:
             worst = number
-    chance = shortfall(sums, work, span, int64(-1), -1.0)[0] == 0
+    chance = shortfall(sums, work, span, -1, -1.0)[0] == 0
     helps = work.effect[worst - span.first_sum]
     best, best_extra, best_rank = -1, 0.0, (0.0, 0.0, 0.0)
     for variable in range(len(work.point)):
@@ -99,7 +99,7 @@ def climb(
         variable, repaired = rules.literals[index].variable, True
         work.trial[0] = work.root[variable]
         intersect(work.trial[0], rules.literals[index])
-        slot = cheapest_slot(grid, slots, work.trial[0], int64(work.near[variable]))
+        slot = cheapest_slot(grid, slots, work.trial[0], work.near[variable])
         point[variable] = slot if slot >= 0 else point[variable]
     for variable in range(len(point)):
         budget -= slots[grid.variables[variable].first + point[variable]].price
@@ -109,7 +109,7 @@ def climb(
     reached = span.first_sum == span.stop_sum
     for moves in range(0 if reached else MAX_MOVES):
         survey(grid, tableau, sums, work, span)
-        lacking = shortfall(sums, work, span, int64(-1), 1.0)[0]
+        lacking = shortfall(sums, work, span, -1, 1.0)[0]
         reached = lacking == 0
         if reached and not thrifty:
             break

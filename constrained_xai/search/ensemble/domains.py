@@ -38,40 +38,44 @@ def kill(live: np.ndarray, span: Span, table: Record, leaf: int) -> None:
     live[(position >> 6) - span.first_word] &= ~(ONE << np.uint64(position & 63))
 
 
-@step
-def _mask_rows(
-    tableau: Tableau, span: Span, n_interval: int, domain: Region, scratch: np.ndarray
-) -> tuple[int, int]:
-    """Return two rows of masks whose AND is the leaves that a domain reaches, or -1 and that set in ``scratch``."""
-    up_to, n_blocks = tableau.first_mask[domain.variable], -(-n_interval >> tableau.shift)
-    loose, flag = up_to + 2 * n_blocks, next_flag(domain, domain, 0)
-    if domain.low <= domain.high:
-        one, other = up_to + (domain.high >> tableau.shift), up_to + n_blocks + (domain.low >> tableau.shift)
-    else:
-        one = other = loose + flag
-        flag = next_flag(domain, domain, flag + 1)
-    if flag < 0:
-        return one, other
-    first, second = tableau.masks[one][span.first_word :], tableau.masks[other][span.first_word :]
-    for word in range(span.n_words):
-        scratch[word] = first[word] & second[word]
-    while flag >= 0:
-        more = tableau.masks[loose + flag][span.first_word :]
-        for word in range(span.n_words):
-            scratch[word] |= more[word]
-        flag = next_flag(domain, domain, flag + 1)
-    return -1, -1
-
-
 @inline
 def reach_of(
     grid: Grid, tableau: Tableau, work: Work, span: Span, domain: Region
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return two bitsets whose AND is the leaves that a domain reaches, as far as its variable goes."""
-    one, other = _mask_rows(tableau, span, grid.variables[domain.variable].n_interval, domain, work.reach)
-    if one < 0:
-        return work.reach, work.reach
-    return tableau.masks[one][span.first_word :], tableau.masks[other][span.first_word :]
+    up_to, shift = tableau.first_mask[domain.variable], tableau.shift
+    n_blocks, flag = -(-grid.variables[domain.variable].n_interval >> shift), next_flag(domain, domain, 0)
+    if domain.low <= domain.high:
+        one, other = up_to + (domain.high >> shift), up_to + n_blocks + (domain.low >> shift)
+    else:
+        one = other = up_to + 2 * n_blocks + flag
+        flag = next_flag(domain, domain, flag + 1)
+    first, second = tableau.masks[one][span.first_word :], tableau.masks[other][span.first_word :]
+    if flag < 0:
+        return first, second
+    _add_loose(tableau, span, domain, up_to + 2 * n_blocks, flag, first, second, work.reach)
+    return work.reach, work.reach
+
+
+@step
+def _add_loose(
+    tableau: Tableau,
+    span: Span,
+    domain: Region,
+    row: int,
+    flag: int,
+    first: np.ndarray,
+    second: np.ndarray,
+    reach: np.ndarray,
+) -> None:
+    """Join the AND of two bitsets and the masks of the flags from this one on, which begin at a row."""
+    for word in range(span.n_words):
+        reach[word] = first[word] & second[word]
+    while flag >= 0:
+        more = tableau.masks[row + flag][span.first_word :]
+        for word in range(span.n_words):
+            reach[word] |= more[word]
+        flag = next_flag(domain, domain, flag + 1)
 
 
 @step
@@ -116,7 +120,7 @@ def trim(grid: Grid, work: Work, domain: Region) -> bool:
     return not is_empty(domain)
 
 
-@inline
+@step
 def commit(
     grid: Grid, tableau: Tableau, stack: Stack, work: Work, span: Span, frame: int, variable: int
 ) -> bool:
@@ -130,13 +134,17 @@ def commit(
     return True
 
 
-@step
+@inline
 def cheapest_slot(grid: Grid, slots: np.ndarray, region: Region, near: int) -> int:
     """Return the cheapest slot of a region that is in the box, the nearest of equals; -1 if there is none."""
     variable = grid.variables[region.variable]
-    slots = slots[variable.first :]
-    if has_slot(region, near, variable.n_interval) and slots[near].price < np.inf:
+    if has_slot(region, near, variable.n_interval) and slots[variable.first + near].price < np.inf:
         return near
+    return _cheapest_other(variable, slots[variable.first :], region, near)
+
+
+@step
+def _cheapest_other(variable: Record, slots: np.ndarray, region: Region, near: int) -> int:
     best, price = -1, np.inf
     for slot in range(region.low, region.high + 1):
         if slots[slot].price < price or (

@@ -99,9 +99,7 @@ def search(
                 n_words = fill_digest(engine.grid, tableau, work, span, engine.digest)
             if n_words:
                 tableau = engine.digest
-                span = Span(
-                    span.first_table, span.stop_table, span.first_sum, span.stop_sum, int64(0), n_words
-                )
+                span = Span(span.first_table, span.stop_table, span.first_sum, span.stop_sum, 0, n_words)
                 open_root(engine, tableau, span)
             if out_of_time(engine.clock, effort):
                 return UNKNOWN
@@ -180,7 +178,7 @@ def _climb_from(engine: Engine, tableau: Tableau, span: Span, frame: int, purse:
         spare = spare_budget(grid, engine.stack, work, frame, purse.budget)
         single = affordable_moves(grid, work, domains, spare) < 2
     for variable in range(len(domains)):
-        work.point[variable] = cheapest_slot(grid, work.slots, domains[variable], int64(work.near[variable]))
+        work.point[variable] = cheapest_slot(grid, work.slots, domains[variable], work.near[variable])
         n_movable += work.movable[variable]
         single = single and work.pinned[variable] == work.movable[variable]
     single = single or n_movable == 1

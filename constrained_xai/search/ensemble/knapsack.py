@@ -196,7 +196,7 @@ def _cap_prices(
             if slack - profit + option.gain - rate * option.price >= 0:
                 most = max(most, (slack - profit + option.gain) / rate)
         if drop_above(grid, work, domain, most * (1 + 1e-9)):
-            commit(grid, tableau, stack, work, span, frame, int64(domain.variable))
+            commit(grid, tableau, stack, work, span, frame, domain.variable)
             tighter = True
     return tighter
 
@@ -218,7 +218,7 @@ def weigh_budget(
         margin, possible = stack.settled[frame, number] + sums[number].band, True
         for table in stack.order[: stack.n_open[frame]]:
             if possible and tableau.tables[table].sum == number:
-                possible = _share_gains(grid, tableau, stack, work, span, frame, int64(table), spare)
+                possible = _share_gains(grid, tableau, stack, work, span, frame, table, spare)
                 margin += tableau.leaves[work.picks[table].leaf].value
         _list_options(grid, domains, work)
         if not possible:

@@ -10,12 +10,14 @@ import numpy as np
 
 from constrained_xai.errors import UnsupportedModelError
 from constrained_xai.jit import Record, inline, int64, lean_kernel
-from constrained_xai.jit.pointers import Stored
+from constrained_xai.jit.pointers import Stored, call_python
 from constrained_xai.model.trees import Trees
 from constrained_xai.search.ensemble.regions import intersect, meets
 
 MAX_LEAVES = 20_000_000  # about 4 GB with their regions; a search would not finish on so many anyway
 NODES_AT_ONCE = 50_000  # between looks at the clock, and chances for Ctrl-C
+
+LookUp = Callable[[], float]  # is called now and then, and may raise
 
 NO_TREE = -1
 NO_GAIN = -1  # in place of a node: two leaves of one tree, of which the first is in no way the better
@@ -51,19 +53,20 @@ class _Walk(NamedTuple):
 
 
 def list_leaves(
-    forest: Forest, terms: np.ndarray, box: np.ndarray, look_up: Callable[[], None]
+    forest: Forest, terms: np.ndarray, box: np.ndarray, look_up: LookUp
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each table's leaves, best first, and their regions.
 
     ``terms`` has two columns, and each row makes a *table*: one tree, or the combinations of two.
-    ``look_up`` is called every few tables, and may raise.
     """
     sizes = np.diff(forest.trees.root)[terms["tree"]] * (terms["tree"] != NO_TREE)
     starts = np.flatnonzero(np.diff(np.cumsum(sizes.sum(axis=1)) // NODES_AT_ONCE, prepend=-1)).tolist()
     all_leaves, all_regions, n_leaves, n_regions = [np.empty(0, LEAF)], [np.empty(0, box.dtype)], 0, 0
     for first, stop in pairwise([*starts, len(terms)]):
         look_up()
-        leaves, regions = _list_some(forest, terms[first:stop], sizes[first:stop], box, MAX_LEAVES - n_leaves)
+        leaves, regions = _list_some(
+            forest, terms[first:stop], sizes[first:stop], box, MAX_LEAVES - n_leaves, look_up
+        )
         leaves = leaves.take(np.lexsort((-leaves["value"], leaves["table"])))
         if len(starts) == 1:
             return leaves, regions
@@ -75,7 +78,7 @@ def list_leaves(
     return _joined(all_leaves, look_up), _joined(all_regions, look_up)
 
 
-def _joined(parts: list[np.ndarray], look_up: Callable[[], None]) -> np.ndarray:
+def _joined(parts: list[np.ndarray], look_up: LookUp) -> np.ndarray:
     """Concatenate records as bytes, which is many times quicker than field by field. The parts are used up."""
     whole = np.empty(sum(map(len, parts)), parts[0].dtype)
     stop = len(whole)
@@ -88,7 +91,7 @@ def _joined(parts: list[np.ndarray], look_up: Callable[[], None]) -> np.ndarray:
 
 
 def _list_some(
-    forest: Forest, terms: np.ndarray, sizes: np.ndarray, box: np.ndarray, limit: int
+    forest: Forest, terms: np.ndarray, sizes: np.ndarray, box: np.ndarray, limit: int, look_up: LookUp
 ) -> tuple[np.ndarray, np.ndarray]:
     depth = 2 * int(sizes.max()) + 2
     scratch = np.empty(depth, _FORK), np.empty(depth, box.dtype), np.empty(len(box), np.int32)
@@ -96,7 +99,7 @@ def _list_some(
     while True:
         leaves, regions = np.empty(n_leaves, LEAF), np.empty(n_regions, box.dtype)
         walk = _Walk(box.copy(), *scratch, np.zeros(len(box), bool), terms, leaves, regions)
-        n_leaves, n_regions = _walk_tables(Stored(forest), Stored(walk), limit)
+        n_leaves, n_regions = _walk_tables(Stored(forest), Stored(walk), limit, id(look_up))
         if n_leaves > limit:
             raise UnsupportedModelError(
                 f"This query would search more than the limit of {MAX_LEAVES:,} leaves. Fit fewer or shallower trees."
@@ -145,7 +148,7 @@ def _favours(trees: Trees, term: Record, one: int, other: int) -> bool:
 
 
 @lean_kernel
-def _walk_tables(forest: Forest, walk: _Walk, limit: int) -> tuple[int, int]:
+def _walk_tables(forest: Forest, walk: _Walk, limit: int, look_up: int) -> tuple[int, int]:
     """Write as many leaves and regions as fit, and return how many there are."""
     trees, domains, terms, leaves, regions = forest.trees, walk.domains, walk.terms, walk.leaves, walk.regions
     n_leaves = n_regions = 0
@@ -178,6 +181,8 @@ def _walk_tables(forest: Forest, walk: _Walk, limit: int) -> tuple[int, int]:
                     for position in range(n_narrowed):
                         regions[n_regions + position] = domains[walk.narrowed[position]]
                 n_leaves, n_regions = n_leaves + 1, n_regions + n_narrowed
+                if n_leaves % NODES_AT_ONCE == 0:  # two trees can combine into millions
+                    call_python(look_up, ())
                 while depth:  # back to the last fork whose right side is still to come
                     fork, saved = walk.forks[depth - 1], walk.saved[depth - 1]
                     domains[saved.variable] = saved

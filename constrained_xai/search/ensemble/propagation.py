@@ -163,7 +163,7 @@ def settle_tables(
         for region in tableau.regions[leaf.first : leaf.stop]:
             if not within(domains[region.variable], region):
                 intersect(domains[region.variable], region)
-                if not commit(grid, tableau, stack, work, span, frame, int64(region.variable)):
+                if not commit(grid, tableau, stack, work, span, frame, region.variable):
                     return CLOSED
                 outcome = NARROWED
         stack.settled[frame, own] += leaf.value

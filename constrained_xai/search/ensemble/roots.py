@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from constrained_xai.jit import inline, int64, step
-from constrained_xai.search.ensemble.domains import commit
+from constrained_xai.search.ensemble.domains import reach_of
 from constrained_xai.search.ensemble.regions import (
     Grid,
     clear_flags,
+    is_empty,
     set_flag,
 )
 from constrained_xai.search.ensemble.state import (
@@ -75,15 +76,16 @@ def open_root(engine: Engine, tableau: Tableau, span: Span) -> None:
 @step
 def narrow_root(engine: Engine, span: Span) -> bool:
     """Keep the leaves that the box reaches. Return whether it holds any point."""
-    work = engine.work
-    for variable in range(len(work.root)):
-        if work.whole[variable]:
-            continue
-        if not commit(engine.grid, engine.tableau, engine.stack, work, span, int64(0), variable):
+    work, live = engine.work, engine.stack.live[0]
+    for domain in work.root:
+        if is_empty(domain):
             return False
-    live, reached = engine.stack.live[0], work.root_live
+        if not work.whole[domain.variable]:
+            first, second = reach_of(engine.grid, engine.tableau, work, span, domain)
+            for word in range(span.n_words):
+                live[word] &= first[word] & second[word]
     for word in range(span.n_words):
-        reached[word] = live[word]
+        work.root_live[word] = live[word]
     return True
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import int64, pointed_kernel, step
+from constrained_xai.jit import pointed_kernel, step
 from constrained_xai.search.ensemble.domains import count_misses
 from constrained_xai.search.ensemble.propagation import (
     broken_literal,
@@ -62,7 +62,7 @@ def scan(engine: Engine, point: np.ndarray, variable: int, cells: np.ndarray) ->
 @step
 def _replay_point(grid: Grid, tableau: Tableau, sums: np.ndarray, work: Work, span: Span) -> int:
     """Decide the sums at ``work.point`` in the framework's own arithmetic."""
-    count_misses(grid, tableau, work, span, work.movable, work.point, work.root_live, int64(0))
+    count_misses(grid, tableau, work, span, work.movable, work.point, work.root_live, 0)
     for number in range(span.first_table, span.stop_table):
         work.picks[number].leaf = leaf_at_point(grid, tableau, work, span, tableau.tables[number])
     held = HOLDS

@@ -10,8 +10,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from constrained_xai.errors import UnsupportedModelError
 from constrained_xai.model.sets import from_runs
-from constrained_xai.search.clock import Clock
+from constrained_xai.search.clock import Clock, OutOfTime
 from constrained_xai.search.ensemble.digest import blank_digest
 from constrained_xai.search.ensemble.handle import EnsembleOracle
 from constrained_xai.search.ensemble.leaves import Forest, mark_ancestors
@@ -62,9 +63,13 @@ class EnsembleSolver:
             if key in self._tableaux:
                 self._tableaux.move_to_end(key)
                 return self._tableaux[key]
+        # Paired trees can take any time, and are given up with the row. Any other tableau serves later rows too.
         paired = any(isinstance(own, Joint) for goal in question for own in goal)
-        look_up = clock.check if paired else lambda: None  # any other tableau serves later rows too
-        tableau = make_tableau(self._forest(problem), grid, question, _outer_box(problem, grid), look_up)
+        look_up = clock.check if paired else clock.remaining
+        try:
+            tableau = make_tableau(self._forest(problem), grid, question, _outer_box(problem, grid), look_up)
+        except UnsupportedModelError as too_many_leaves:
+            raise OutOfTime if paired else too_many_leaves from None
         with self._lock:
             self._bytes += tableau.nbytes * (key not in self._tableaux)
             self._tableaux[key] = tableau

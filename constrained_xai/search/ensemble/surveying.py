@@ -16,7 +16,7 @@ from constrained_xai.search.ensemble.tableau import Tableau
 def survey(grid: Grid, tableau: Tableau, sums: np.ndarray, work: Work, span: Span) -> None:
     """Leave each sum's margin at ``work.point`` in ``work.margin``, and each slot's effect on it in ``work.effect``."""
     point, root = work.point, work.root
-    count_misses(grid, tableau, work, span, work.movable, point, work.root_live, int64(1))
+    count_misses(grid, tableau, work, span, work.movable, point, work.root_live, 1)
     hit, near = work.misses[0], work.misses[1]
     for number in range(span.first_sum, span.stop_sum):
         work.margin[number], effect = sums[number].constant, work.effect[number - span.first_sum]
@@ -36,7 +36,7 @@ def survey(grid: Grid, tableau: Tableau, sums: np.ndarray, work: Work, span: Spa
             while bits:
                 leaf = tableau.leaves[table.leaf_zero + 64 * word + int64(trailing_zeros(bits))]
                 bits &= bits - ONE
-                index = _next_miss(grid, tableau, point, int64(leaf.first), leaf)
+                index = _next_miss(grid, tableau, point, leaf.first, leaf)
                 if tableau.shift and (index < 0 or _next_miss(grid, tableau, point, index + 1, leaf) >= 0):
                     continue  # coarse masks let other leaves through
                 region = tableau.regions[index]
@@ -62,7 +62,7 @@ def leaf_at_point(grid: Grid, tableau: Tableau, work: Work, span: Span, table: R
     index = next_leaf(work.misses[0], span, table, -1)
     while tableau.shift:
         leaf = tableau.leaves[index]
-        if _next_miss(grid, tableau, work.point, int64(leaf.first), leaf) < 0:
+        if _next_miss(grid, tableau, work.point, leaf.first, leaf) < 0:
             break
         index = next_leaf(work.misses[0], span, table, index)
     return index

@@ -7,7 +7,6 @@ is its first set bit.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from constrained_xai.jit import Record, int64, lean_kernel, step
 from constrained_xai.jit.pointers import Stored
 from constrained_xai.jit.views import view_of
 from constrained_xai.model.trees import Trees
-from constrained_xai.search.ensemble.leaves import NO_TREE, TERM, Forest, list_leaves
+from constrained_xai.search.ensemble.leaves import NO_TREE, TERM, Forest, LookUp, list_leaves
 from constrained_xai.search.ensemble.regions import ONE, ZERO, Grid
 from constrained_xai.search.goals import Comparison, Joint, Question
 
@@ -49,9 +48,7 @@ class Tableau(NamedTuple):
         return self.leaves.nbytes + self.regions.nbytes + self.masks.nbytes
 
 
-def make_tableau(
-    forest: Forest, grid: Grid, question: Question, box: np.ndarray, look_up: Callable[[], None]
-) -> Tableau:
+def make_tableau(forest: Forest, grid: Grid, question: Question, box: np.ndarray, look_up: LookUp) -> Tableau:
     """Lay out a question for searches inside a box, given as a region for each variable."""
     sums = [_terms(forest.trees, own) for goal in question for own in goal]
     terms = np.concatenate([np.empty((0, 2), TERM), *sums])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import Record, inline, int64, step
+from constrained_xai.jit import Record, inline, step
 from constrained_xai.search.ensemble.branching import propose_parting
 from constrained_xai.search.ensemble.domains import cheapest_slot
 from constrained_xai.search.ensemble.propagation import (
@@ -47,7 +47,7 @@ def check_point(
     dearest, most = 0, 0.0
     for number in range(len(domains)):
         domain, first = domains[number], grid.variables[number].first
-        point[number] = cheapest_slot(grid, work.slots, common[number], int64(work.near[number]))
+        point[number] = cheapest_slot(grid, work.slots, common[number], work.near[number])
         if point[number] < 0:  # the leaves meet only in a hole of the box
             return propose_parting(grid, work, domain, domain.low, common[number])
         price = work.slots[first + point[number]].price

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from constrained_xai.explanations.changes import Change, approach, describe_change, ranges_around
 from constrained_xai.explanations.cheapest import FIRST_NODES, Cheapest, advance, restart
+from constrained_xai.explanations.contrasts.changes import Change, approach, describe_change, ranges_around
 from constrained_xai.explanations.desk import Desk, with_own_cells
 from constrained_xai.explanations.literals import Level, Literals, check_level
 from constrained_xai.explanations.setting import Row, Session, Setting

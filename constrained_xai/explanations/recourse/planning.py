@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from constrained_xai.errors import InputError
-from constrained_xai.explanations.changes import mark_allowed_hits, ranges_around, spread
 from constrained_xai.explanations.cheapest import FIRST_NODES, Cheapest
+from constrained_xai.explanations.contrasts.changes import Change, mark_allowed_hits, ranges_around, spread
 from constrained_xai.explanations.desk import Desk, count_changes, hold
 from constrained_xai.explanations.literals import Literals
-from constrained_xai.explanations.moves import Moves
+from constrained_xai.explanations.recourse.moves import Moves
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status
 from constrained_xai.jit import lean_kernel
@@ -25,25 +25,11 @@ MOST_STEPS = 1e12  # in the cost of one change, so that float64 still tells a su
 COARSER = 1e4  # the resolution, each time that a plan needs a dearer change than that
 
 
-class Route(NamedTuple):
-    """A plan, in cells. It has the fields of ``Change``."""
-
-    status: Status
-    point: np.ndarray | None = None
-    ranges: np.ndarray | None = None
-    cost: float | None = None
-    stops: dict[int, tuple[float, float]] | None = None  # the values in reach, where a cell goes beyond them
-
-    @property
-    def counterfactuals(self) -> tuple[np.ndarray, ...]:
-        return () if self.point is None else (self.point,)
-
-
 class Routes(NamedTuple):
     """Several plans for one row, cheapest first."""
 
     status: Status
-    routes: tuple[Route, ...]
+    routes: tuple[Change, ...]
 
     @property
     def counterfactuals(self) -> tuple[np.ndarray, ...]:
@@ -65,23 +51,23 @@ class Planning:
     def read(self, table: Table) -> np.ndarray:
         return self.moves.read(table)
 
-    def __call__(self, session: Session, row: Row) -> Route | Routes:
+    def __call__(self, session: Session, row: Row) -> Change | Routes:
         routes, status = self._routes(session, row)
         if self.n == 1:
-            return routes[0] if routes else Route(status)
+            return routes[0] if routes else Change(status)
         if routes and status != Status.PROVED:
             status = Status.PROVED if status == Status.IMPOSSIBLE else Status.PARTIAL
         return Routes(status, tuple(routes))
 
-    def _routes(self, session: Session, row: Row) -> tuple[list[Route], Status]:
+    def _routes(self, session: Session, row: Row) -> tuple[list[Change], Status]:
         """Return the plans, and how the last search ended."""
         setting, moves = session.setting, self.moves
         if (question := setting.wanted(row, self.target)) is None:
-            return [Route(Status.PROVED, row.point, cost=0.0)], Status.PROVED
+            return [Change(Status.PROVED, row.point, cost=0.0)], Status.PROVED
         desk, oracle, status = setting.desk(), session.oracle(question), Status.PROVED
         allowed, distances = moves.allowed(row.point, row.given), moves.distances(row.point, row.given)
         prices = _Prices(*_price(desk, row.point, allowed, distances, moves.weights, moves.by_distance))
-        routes: list[Route] = []
+        routes: list[Change] = []
         while len(routes) < self.n and status == Status.PROVED:
             if routes:  # leave alone at least one feature of each earlier plan
                 literals = Literals.of(setting, row.point, "feature")
@@ -95,7 +81,7 @@ class Planning:
                 cost, ranged = run(_look_around, session.oracle(question), desk)
                 ranges = ranges_around(session, row, question, desk, ranged)
                 routes.append(
-                    Route(
+                    Change(
                         search.status,
                         desk.point.copy(),
                         ranges,

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_xai.explanations.changes import Change, describe_change
 from constrained_xai.explanations.cheapest import FIRST_NODES, Cheapest
+from constrained_xai.explanations.contrasts.changes import Change, describe_change
+from constrained_xai.explanations.contrasts.single_tree import tree_contrasts
 from constrained_xai.explanations.literals import Literals
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.splitting import Breaches, Fact, parts_without
-from constrained_xai.explanations.tree_contrasts import tree_contrasts
 from constrained_xai.search.goals import Question
 from constrained_xai.search.oracle import FOUND, UNKNOWN, Oracle, find, find_cheap
 from constrained_xai.search.problem import Problem

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_xai.explanations.abductive import Sufficient, shrink_reason
-from constrained_xai.explanations.least.guessing import Guesser, guess_rival, remember
-from constrained_xai.explanations.least.hitting import Hitting, add_set, next_candidate
-from constrained_xai.explanations.least.strength import stronger_literals
 from constrained_xai.explanations.literals import Literals, count_literal
-from constrained_xai.explanations.ordering import deletion_order
+from constrained_xai.explanations.reasons.guessing import Guesser, guess_rival, remember
+from constrained_xai.explanations.reasons.hitting import Hitting, add_set, next_candidate
+from constrained_xai.explanations.reasons.ordering import deletion_order
+from constrained_xai.explanations.reasons.shrinking import Sufficient, shrink_reason
+from constrained_xai.explanations.reasons.strength import stronger_literals
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status
 from constrained_xai.jit import lean_kernel

@@ -1,4 +1,4 @@
-"""Why? A subset-minimal set of literals that, with the theory, forces the row's decision.
+"""A subset-minimal set of literals that, with the theory, forces the row's decision.
 
 Each literal in turn is given up, and taken back if a rival decision then becomes possible (Audemard,
 Lagniez, Marquis and Szczepanski, "Deriving Explanations for Decision Trees: The Impact of Domain
@@ -7,27 +7,16 @@ Theories", 2023, Proposition 4).
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from constrained_xai.errors import InputError
-from constrained_xai.explanations.literals import Level, Literals, check_level, count_literal
-from constrained_xai.explanations.ordering import deletion_order
-from constrained_xai.explanations.setting import Row, Session
+from constrained_xai.explanations.literals import Level, Literals, count_literal
 from constrained_xai.explanations.status import Status
-from constrained_xai.explanations.widening import widen
 from constrained_xai.jit import lean_kernel, step
 from constrained_xai.search.clock import NO_LIMIT
-from constrained_xai.search.goals import breaking
 from constrained_xai.search.oracle import FOUND, NONE, Oracle, find, run
 
-# For all of a row's ranges. They are counts of nodes, not times, so that runs agree.
-BOOSTED_NODES = 8_000  # enough for nine rows in ten
-FOREST_NODES = 3_000  # its trees all weigh the same, so bounds are weak, and more would seldom be enough
-WIDENING_SHARE = 0.05  # of the time for a least reason is held back, so that a partial one has ranges too
-MOST_SPARED_SECONDS = 1.0
 GROUP_NODES = 0  # several literals are given up at once only where a bound allows it outright
 
 
@@ -40,39 +29,6 @@ class Sufficient(NamedTuple):
     witnesses: np.ndarray  # a point for each, which breaks it alone and is decided otherwise; -1 if unknown
     ranges: np.ndarray | None = None  # after widening: the box, as packed bits
     maximal: bool = False
-
-
-@dataclass(frozen=True)
-class Abduction:
-    """The query, for one row at a time."""
-
-    minimum: bool = False
-    level: Level = "feature"
-    widen: bool | Literal["full"] = True
-
-    def __post_init__(self) -> None:
-        check_level(self.level)
-        if self.widen not in (True, False, "full"):
-            raise InputError(f"widen= is True, False or 'full'; got {self.widen!r}.")
-
-    def __call__(self, session: Session, row: Row) -> Sufficient:
-        setting, oracle = session.setting, session.oracle(breaking(row.stay))
-        literals, possible = Literals.of(setting, row.point, self.level), setting.space.possible(row.point)
-        if self.minimum:
-            from constrained_xai.explanations.least import least_reason
-
-            spared = min(session.clock.remaining() * WIDENING_SHARE, MOST_SPARED_SECONDS)
-            session.clock.start(session.clock.remaining() - spared)
-            reason = least_reason(session, row, literals)
-            session.clock.start(session.clock.remaining() + spared)
-        else:
-            reason = shrink_reason(oracle, literals, possible, deletion_order(setting, row, literals))
-        if not self.widen or self.level != "feature":
-            return reason
-        box = literals.box(possible, literals.chosen(reason.kept))
-        nodes = NO_LIMIT if self.widen == "full" else FOREST_NODES if setting.averages else BOOSTED_NODES
-        maximal = widen(oracle, setting, reason.kept, row.point, possible, box, nodes)
-        return reason._replace(ranges=np.packbits(box), maximal=maximal)
 
 
 def shrink_reason(oracle: Oracle, literals: Literals, possible: np.ndarray, order: np.ndarray) -> Sufficient:

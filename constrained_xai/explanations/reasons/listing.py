@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from constrained_xai.explanations.abductive import Sufficient, shrink_reason
-from constrained_xai.explanations.all_contrasts import ContrastSearch
-from constrained_xai.explanations.contrastive import shrink_contrast
+from constrained_xai.explanations.contrasts.contrastive import shrink_contrast
+from constrained_xai.explanations.contrasts.listing import ContrastSearch
 from constrained_xai.explanations.literals import Literals
-from constrained_xai.explanations.ordering import deletion_order
+from constrained_xai.explanations.reasons.ordering import deletion_order
+from constrained_xai.explanations.reasons.shrinking import Sufficient, shrink_reason
 from constrained_xai.explanations.responsibility import Blaming
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status

@@ -20,12 +20,15 @@ RANGE_NODES = 200  # for the ranges around a contrast, which are true however fa
 
 
 class Change(NamedTuple):
-    """A contrast, in cells."""
+    """A contrast or a plan, in cells."""
 
     status: Status
     point: np.ndarray | None = None
     ranges: np.ndarray | None = None  # a box around the point that is all decided alike, as packed bits
     cost: float | None = None
+    stops: dict[int, tuple[float, float]] | None = (
+        None  # of a plan: the values in reach, where a cell goes beyond
+    )
 
     @property
     def counterfactuals(self) -> tuple[np.ndarray, ...]:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from constrained_xai.errors import InputError, TheoryError, suggestion
-from constrained_xai.explanations.actions import Actions
+from constrained_xai.explanations.recourse.actions import Actions
+from constrained_xai.explanations.recourse.spreads import HUGE, scale_of
 from constrained_xai.explanations.setting import Setting
-from constrained_xai.explanations.spreads import HUGE, scale_of
 from constrained_xai.jit import inline, lean_kernel
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.table import Table

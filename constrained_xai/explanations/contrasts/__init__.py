@@ -1,0 +1,1 @@
+"""Why not? Contrasts: one, or all."""

@@ -1,0 +1,1 @@
+"""Why? Reasons: one, the shortest, or all."""

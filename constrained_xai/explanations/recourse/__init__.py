@@ -1,0 +1,1 @@
+"""What can I do? Plans, under the actions that a person may take."""
