@@ -25,6 +25,7 @@ from constrained_xai.shapley.pieces import SIZE, Kinds, Piece, cut, hand_out, ne
 from constrained_xai.shapley.quadrature import nodes_and_weights
 
 BLOCK = 32  # rows that share a pass: enough to pay for a fork's tables, few enough to stay in the cache
+FEW = 2  # up to so many rows are quicker one at a time
 
 # A row's course at a fork is LEFT or RIGHT, or ASTRAY if the player's own value left the path higher up.
 ASTRAY = 2
@@ -74,31 +75,22 @@ def descend(forks: Forks, terms: np.ndarray, rules: Rules, columns: np.ndarray, 
     _add_terms(forks, terms, rules, columns, path, piece, kinds, result)
 
 
-def descend_row(
+def descend_singly(
     forks: Forks, terms: np.ndarray, rules: Rules, columns: np.ndarray, result: np.ndarray
 ) -> None:
-    """Do the same for a lone row. The same source compiles to a kernel without loops over rows."""
-    _add_row(forks, terms, rules, columns, aligned_zeros((forks.depth + 1,), LEVEL), result)
+    """Do the same for one row after another. The same source compiles to a kernel without loops over rows."""
+    _add_singly(forks, terms, rules, columns, aligned_zeros((forks.depth + 1,), LEVEL), result)
 
 
 @lean_kernel
-def _add_row(
+def _add_singly(
     forks: Forks, terms: np.ndarray, rules: Rules, columns: np.ndarray, path: np.ndarray, result: np.ndarray
 ) -> None:
     for term in terms:
         tree, leaves = tree_of(forks, term)
-        _add_block(
-            tree,
-            term.n_slots,
-            forks.splits,
-            leaves,
-            rules,
-            columns,
-            int64(0),
-            int64(1),
-            path,
-            result[term.score],
-        )
+        for row in range(columns.shape[1]):
+            sums = result[term.score]
+            _add_block(tree, term.n_slots, forks.splits, leaves, rules, columns, row, int64(1), path, sums)
 
 
 @lean_kernel

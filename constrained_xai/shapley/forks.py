@@ -26,7 +26,7 @@ SPAN, MASK, RUNS = range(3)
 # Unsigned, so that kernels index with them and need no test for negative numbers.
 FORK = np.dtype(
     [
-        ("share", float),  # the chance that an absent player goes left, in the games that have one
+        ("share", float),  # the chance that an absent player goes left
         ("child", np.uint32, 2),  # the nodes on the left and on the right
         ("is_leaf", np.uint8, 2),
         ("side", np.uint8),  # of its parent

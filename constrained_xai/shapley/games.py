@@ -9,7 +9,7 @@ import numpy as np
 
 from constrained_xai.jit import kernel
 from constrained_xai.model.form import Model
-from constrained_xai.shapley.descent import BLOCK, descend, descend_row, list_rules, n_passes
+from constrained_xai.shapley.descent import BLOCK, FEW, descend, descend_singly, list_rules, n_passes
 from constrained_xai.shapley.evaluation import add_scores
 from constrained_xai.shapley.forks import Forks, list_terms
 from constrained_xai.shapley.game import CALL_SECONDS, Plan, even_part
@@ -18,18 +18,21 @@ from constrained_xai.shapley.lanes import aligned_zeros
 from constrained_xai.shapley.patterns import MAX_SLOTS, tabulate
 from constrained_xai.shapley.pieces import rows_to_cut
 from constrained_xai.shapley.quadrature import beta_table
-from constrained_xai.shapley.shares import node_chances
+from constrained_xai.shapley.shares import count_cover, node_chances, shares_of_cover
 
-PART_SECONDS = 0.5  # a part is no longer, for the progress bar, unless its rows share tables
+PART_SECONDS = 0.5  # a part is no longer, for the progress bar, unless its rows share their work
 SMALL_TREE = 256  # forks; up to here it is quicker to test rows at all of them than to walk down
 
 
 class TreeGame(ABC):
-    """A game on the raw scores of sums of trees, in float64 whatever the framework's own precision."""
+    """A game on the raw scores of sums of trees, in float64 whatever the framework's own precision.
 
-    fewest_rows, most_rows = 1, 4096  # of a part; more would push their sums out of the cache
+    ``shares`` holds for each fork the chance that an absent player goes left.
+    """
 
-    def __init__(self, model: Model, forks: Forks, n_players: int) -> None:
+    most_rows = 4096  # of a part; more would push their sums out of the cache
+
+    def __init__(self, model: Model, forks: Forks, n_players: int, shares: np.ndarray) -> None:
         self.model = replace(model, arithmetic=model.arithmetic._replace(float32=False))
         self.forks, self.n_players, self.n_outputs = forks, n_players, model.n_scores
         peaks = np.maximum.reduceat(np.abs(forks.leaves).max(axis=0), model.trees.root[:-1])
@@ -38,7 +41,8 @@ class TreeGame(ABC):
         terms = list_terms(model.trees, forks)
         self._terms = terms[terms["score"] >= self._complementary]
         self._n_forks = np.diff(forks.start)[self._terms["tree"]].astype(float)
-        self._rows_to_cut = rows_to_cut(forks)[self._terms["tree"]]
+        forks.all["share"] = shares
+        self._rows_to_cut = rows_to_cut(forks, node_chances(model.trees, forks))[self._terms["tree"]]
 
     def outputs(self, cells: np.ndarray, y: np.ndarray | None = None) -> np.ndarray:
         return self.scores(cells)
@@ -56,8 +60,9 @@ class TreeGame(ABC):
     def plan(self, n_rows: int, most: int, interactions: bool) -> Plan:
         rows, terms = even_part(n_rows, min(most, self.most_rows)), self._terms.copy()
         seconds = self._choose(terms, rows, interactions)
-        if seconds.sum() > PART_SECONDS and not terms["tabulated"].any():
-            rows = even_part(n_rows, min(rows, max(self.fewest_rows, rows * PART_SECONDS / seconds.sum())))
+        if (total := seconds.sum()) > PART_SECONDS:
+            fewest = min(rows, self._fewest_rows(terms))
+            rows = even_part(n_rows, max(fewest, rows * PART_SECONDS / total))
             seconds = self._choose(terms, rows, interactions)
         calls = np.split(terms, np.flatnonzero(np.diff(np.cumsum(seconds) // CALL_SECONDS)) + 1)
         return Plan(interactions, rows, float(seconds.sum()) / rows, tuple(calls))
@@ -82,6 +87,10 @@ class TreeGame(ABC):
         """Note in each term the way to take it for so many rows, and guess its seconds."""
 
     @abstractmethod
+    def _fewest_rows(self, terms: np.ndarray) -> int:
+        """Return how small a part can be without making these ways slow."""
+
+    @abstractmethod
     def _add(
         self,
         terms: np.ndarray,
@@ -94,14 +103,11 @@ class TreeGame(ABC):
 
 
 class DescentGame(TreeGame):
-    """An absent player goes left at each fork with the chance in ``shares``."""
-
-    fewest_rows = BLOCK
+    """An absent player takes a side at each fork by its share, whatever the other players do."""
 
     def __init__(self, model: Model, forks: Forks, n_players: int, shares: np.ndarray) -> None:
-        super().__init__(model, forks, n_players)
-        forks.all["share"], self._rules = shares, list_rules(forks)
-        trees = model.trees
+        super().__init__(model, forks, n_players, shares)
+        self._rules, trees = list_rules(forks), model.trees
         means = np.add.reduceat((forks.leaves * node_chances(trees, forks)).T, trees.root[:-1])
         scores = trees.first_score[:, None] + np.arange(means.shape[1])
         totals = np.bincount(scores.ravel(), means.ravel(), self.n_outputs)
@@ -115,6 +121,9 @@ class DescentGame(TreeGame):
         steps = self._n_forks * n_passes(terms["n_slots"]) * (1 + interactions * self.forks.depth / 3)
         return n_rows * steps * np.where(terms["cut"], 1e-9, 2.5e-9)
 
+    def _fewest_rows(self, terms: np.ndarray) -> int:
+        return self.most_rows if terms["cut"].mean() > 0.5 else BLOCK
+
     def _add(
         self,
         terms: np.ndarray,
@@ -123,7 +132,8 @@ class DescentGame(TreeGame):
         weights: np.ndarray | None,
         result: np.ndarray,
     ) -> None:
-        (descend_row if plan.part_rows == 1 else descend)(self.forks, terms, self._rules, columns, result)
+        add = descend_singly if plan.part_rows <= FEW else descend
+        add(self.forks, terms, self._rules, columns, result)
 
 
 class BackgroundGame(TreeGame):
@@ -132,7 +142,8 @@ class BackgroundGame(TreeGame):
     most_slots = MAX_SLOTS  # of the trees that may be tabulated
 
     def __init__(self, model: Model, forks: Forks, n_players: int, background: np.ndarray) -> None:
-        super().__init__(model, forks, n_players)
+        sample = background[:: 1 + len(background) // 512]  # here the shares only guide the plan
+        super().__init__(model, forks, n_players, shares_of_cover(forks, count_cover(model, sample)))
         self.background = np.ascontiguousarray(background.T)
         self.background_scores = self.scores(background)
         self.most_rows = max(2 * self.most_rows, len(background))  # each part counts the background anew
@@ -151,6 +162,9 @@ class BackgroundGame(TreeGame):
         to_tabulate = n_leaves * (1.5e-8 * terms["n_slots"] * min(n_rows, 100) ** 0.5 + 2e-7 + in_bulk)
         terms["tabulated"] = (terms["n_slots"] <= self.most_slots) & (to_tabulate < to_follow)
         return np.where(terms["tabulated"], to_tabulate, to_follow) * (1 + 2 * interactions)
+
+    def _fewest_rows(self, terms: np.ndarray) -> int:
+        return self.most_rows if terms["tabulated"].any() else 1
 
     def _add(
         self,

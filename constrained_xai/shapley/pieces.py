@@ -17,8 +17,8 @@ from constrained_xai.model.sets import CellSets
 from constrained_xai.shapley.forks import FORK, LEFT, RIGHT, SPAN, Forks, goes_left, test_of
 from constrained_xai.shapley.lanes import WIDTH, aligned_zeros, load, store, transposed
 
-SIZE = 16  # the most forks of a piece: the sides of a row are the bits of a uint16
-FEWEST_ROWS = 32  # that are worth sorting into kinds
+SIZE = 16  # the most forks of a piece: a table has an entry for each choice of sides
+FEWEST_ROWS = 64  # that are worth sorting into kinds
 
 
 class Piece(NamedTuple):
@@ -44,13 +44,25 @@ class Kinds(NamedTuple):
     columns: np.ndarray  # (forks, kinds): the cells that the piece reads, 1 for left and 0 for right
 
 
-def rows_to_cut(forks: Forks) -> np.ndarray:
-    """Return for each tree the number of rows from which pieces are quicker than the whole."""
-    sizes, levels = np.diff(forks.start), forks.all["level"].astype(int)
+def rows_to_cut(forks: Forks, chances: np.ndarray) -> np.ndarray:
+    """Guess for each tree the number of rows from which pieces are quicker than the whole.
+
+    That depends on how evenly its forks share out the rows, which reach each node with its chance.
+    """
+    sizes, levels, shares = np.diff(forks.start), forks.all["level"].astype(int), forks.all["share"]
+    trees, reach = np.repeat(np.arange(len(sizes)), sizes), chances[forks.all["child"][:, LEFT] - 1]
+
+    def mean(by_fork: np.ndarray, weights: np.ndarray) -> np.ndarray:  # a root weighs 1
+        sums = [np.bincount(trees, own, len(sizes)) for own in (by_fork * weights, weights)]
+        return sums[0] / np.maximum(1, sums[1])
+
     # The deeper a fork, the more of its piece is taken by copies of those above it.
     copies = np.where(levels > SIZE, np.inf, SIZE / np.maximum(1, SIZE + 1 - levels))
-    growth = np.bincount(np.repeat(np.arange(len(sizes)), sizes), copies, len(sizes)) / np.maximum(1, sizes)
-    return FEWEST_ROWS * np.where(sizes <= SIZE, 1, growth**3)
+    growth = np.where(sizes <= SIZE, 1, mean(copies, np.ones(len(copies))))
+    sides = np.maximum([shares, 1 - shares], 1e-300)
+    entropy = -(sides * np.log(sides)).sum(axis=0)
+    n_kinds = np.exp(np.minimum(sizes, SIZE) * mean(entropy, reach))
+    return np.maximum(FEWEST_ROWS * growth**3, n_kinds * (growth - 1))
 
 
 def new_piece(n_rows: int, interactions: bool) -> Piece:

@@ -32,9 +32,7 @@ class RescaledGame(BackgroundGame):
     ) -> None:
         super().__init__(model, forks, n_players, background)
         self.head = head = model.heads[0]
-        both_classes = model_output == "predict_proba" or (
-            model_output == "probability" and model.n_scores == 2
-        )
+        both_classes = model_output == "predict_proba" or (model_output, model.n_scores) == ("probability", 2)
         self._probabilistic = gives_probabilities(head)
         self._logistic, self._plain = link_is(head, sigmoid), link_is(head, identity)
         self.most_rows = max(1, MAX_PAIRS // len(background))

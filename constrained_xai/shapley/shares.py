@@ -16,7 +16,7 @@ from constrained_xai.shapley.forks import LEFT, RIGHT, Forks
 def count_cover(model: Model, cells: np.ndarray) -> np.ndarray:
     """Return how many of the rows reach each node."""
     cover = np.zeros(len(model.trees.split))
-    _count(model.trees, model.splits, cells, cover)
+    _count(model.trees, model.splits, np.ascontiguousarray(cells), cover)
     return cover
 
 

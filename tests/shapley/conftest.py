@@ -22,10 +22,9 @@ def cutting(monkeypatch):
     """Return a switch between cutting every tree that can be cut into pieces, and cutting none."""
 
     def switch(on):
-        monkeypatch.setattr(
-            games,
-            "rows_to_cut",
-            lambda forks: np.where(on & np.isfinite(pieces.rows_to_cut(forks)), 0, np.inf),
-        )
+        def rows_to_cut(forks, chances):
+            return np.where(on & np.isfinite(pieces.rows_to_cut(forks, chances)), 0, np.inf)
+
+        monkeypatch.setattr(games, "rows_to_cut", rows_to_cut)
 
     return switch

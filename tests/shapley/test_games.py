@@ -166,8 +166,9 @@ def test_a_tree_of_many_pieces(game, cutting):
     assert_exact(explainer, X[:7], definition.background_worth(model.predict, X[:7], background, groups))
 
 
+@pytest.mark.parametrize("either_kernel", ["tables"], indirect=True)
 @pytest.mark.parametrize("game", ["tree_path_dependent", "interventional"])
-def test_pieces_of_many_players_add_up_to_the_whole(game, cutting):
+def test_pieces_of_many_players_add_up_to_the_whole(game, cutting, either_kernel):
     random = np.random.default_rng(0)
     X = (random.random((600, 40)) < 0.12).astype(float)
     model = RandomForestRegressor(2, max_depth=16, random_state=0).fit(X, random.normal(size=len(X)))
