@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from constrained_xai.explanations.cheapest import Search
+from constrained_xai.explanations.literals import Literals
 from constrained_xai.jit import step
 from constrained_xai.jit.pointers import Stored
 from constrained_xai.theory.space import Space
@@ -20,25 +21,53 @@ class Desk(NamedTuple):
     n_ordered: np.ndarray  # of each variable
     usual: np.ndarray  # the cells that are possible for any row,
     ordinary: np.ndarray  # and those of them that are neither missing nor unseen
-    own: np.ndarray  # the row's point
+    own: np.ndarray  # the row's point,
+    possible: np.ndarray  # the cells that are possible for it,
+    literals: Literals  # and its literals at feature level
     point: np.ndarray  # the changed one,
     allowed: np.ndarray  # where it may be,
     ranges: np.ndarray  # and a box around it
-    search: Search  # from ``own`` for ``point``
+    search: Search  # from ``own`` for ``point``, among the possible cells
     hits: np.ndarray
     distances: np.ndarray  # from the row, for plans
-    costs: np.ndarray  # of a plan's changes; the search may round them
+    costs: (
+        np.ndarray
+    )  # of a plan's changes, which the search may round; for a reason, the literals that bar a cell
 
     @classmethod
     def over(cls, space: Space, ordinary: np.ndarray) -> Desk:
-        own, (box, allowed, ranges, hits) = (
-            np.empty(len(space.sizes), np.int32),
-            np.empty((4, len(ordinary)), bool),
+        n_features, n_cells, own = len(space.features), len(ordinary), np.zeros(len(space.sizes), np.int32)
+        possible, allowed, ranges, hits = np.empty((4, n_cells), bool)
+        search = Search.blank(possible, own, np.empty(n_cells), space.offsets)
+        desk = cls(
+            n_features=n_features,
+            offsets=space.offsets,
+            n_ordered=space.n_ordered,
+            usual=space.usual,
+            ordinary=ordinary,
+            own=own,
+            possible=possible,
+            literals=Literals.of_features(n_features, space.offsets, own),
+            point=search.points[0],
+            allowed=allowed,
+            ranges=ranges,
+            search=search,
+            hits=hits,
+            distances=np.empty(n_cells),
+            costs=np.empty(n_cells),
         )
-        search = Search.blank(box, own, np.empty(len(box)), space.offsets)
-        fixed = len(space.features), space.offsets, space.n_ordered, space.usual, ordinary
-        desk = cls(*fixed, own, search.points[0], allowed, ranges, search, hits, *np.empty((2, len(box))))
         return cast(Desk, Stored(desk))
+
+
+@step
+def lay_down(desk: Desk, own: np.ndarray) -> None:
+    """Put a row on the desk."""
+    for variable in range(len(own)):
+        desk.own[variable] = own[variable]
+    runs = desk.literals.sets.runs
+    for feature in range(desk.n_features):
+        runs[feature, 0], runs[feature, 1] = own[feature], own[feature] + 1
+    with_own_cells(desk, desk.usual, desk.possible)
 
 
 @step

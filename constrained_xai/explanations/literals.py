@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
 from constrained_xai.errors import InputError
-from constrained_xai.explanations.setting import Setting
-from constrained_xai.jit import lean_kernel
+from constrained_xai.jit import lean_kernel, step
 from constrained_xai.model.sets import CellSets, contains, from_masks
 from constrained_xai.theory.clauses import Clauses
+
+if TYPE_CHECKING:
+    from constrained_xai.explanations.setting import Setting
 
 Level = Literal["feature", "condition"]
 
@@ -37,8 +39,11 @@ class Literals(NamedTuple):
     def of(cls, setting: Setting, point: np.ndarray, level: Level) -> Literals:
         if level == "condition":
             return cls(setting.space.conditions_at(point), setting.space.offsets, point, True)
-        numbers, runs = _counting(len(setting.names)), point[: len(setting.names), None] + _RUN
-        return cls(CellSets(*numbers, runs), setting.space.offsets, point, False)
+        return cls.of_features(len(setting.names), setting.space.offsets, point)
+
+    @classmethod
+    def of_features(cls, n_features: int, offsets: np.ndarray, point: np.ndarray) -> Literals:
+        return cls(CellSets(*_counting(n_features), point[:n_features, None] + _RUN), offsets, point, False)
 
     @property
     def level(self) -> Level:
@@ -88,7 +93,7 @@ def _counting(n_features: int) -> tuple[np.ndarray, np.ndarray]:
     return np.arange(n_features, dtype=np.int32), np.arange(n_features + 1, dtype=np.int32)
 
 
-@lean_kernel
+@step
 def count_literal(literals: Literals, index: int, amount: float, costs: np.ndarray) -> None:
     """Add an amount to each cell that breaks a literal."""
     sets, variable = literals.sets, literals.sets.variable[index]

@@ -38,7 +38,7 @@ class Clock(NamedTuple):
 
     def start(self, seconds: float) -> None:
         """Begin a row."""
-        self.state[0] = (now() + seconds, seconds <= 0, 0, 0, self.state["starts"][0] + 1)
+        self.state[0] = (now() + seconds, seconds <= 0, 0, 0, self.state.item(0)[-1] + 1)
 
     def check(self) -> float:
         """Return the seconds left, or raise if there are none."""

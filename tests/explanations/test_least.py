@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from xgboost import XGBClassifier
 
 import constrained_xai as cx
-from constrained_xai.explanations.reasons import abductive, least, listing
+from constrained_xai.explanations.reasons import abductive, ordering
 from constrained_xai.explanations.reasons.least import hitting
 from constrained_xai.search.clock import Clock
 from constrained_xai.search.oracle import FOUND, UNKNOWN
@@ -51,8 +51,8 @@ def bits(reason):
 def test_least_reasons_equal_exhaustion(monkeypatch, family, n_classes, ruled):
     monkeypatch.setattr(hitting, "FIRST_ROOM", 2)
     # The worst order, so that the first reason leaves something to gain.
-    for module in (abductive, least, listing):
-        monkeypatch.setattr(module, "deletion_order", lambda setting, *_: setting.by_usage[::-1].copy())
+    for module in (abductive, ordering):
+        monkeypatch.setattr(module, "feature_order", lambda setting, *_: setting.by_usage[::-1].copy())
     explainer, labels, possible, rows = _build(family, n_classes, ruled)
     reasons, gained = explainer.abductive(ROWS.iloc[rows], minimum=True), 0
     for row, reason, plain in zip(rows, reasons, explainer.abductive(ROWS.iloc[rows]), strict=True):

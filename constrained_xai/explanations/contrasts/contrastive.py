@@ -9,8 +9,8 @@ import numpy as np
 
 from constrained_xai.explanations.cheapest import FIRST_NODES, Cheapest, advance, restart
 from constrained_xai.explanations.contrasts.changes import Change, approach, describe_change, ranges_around
-from constrained_xai.explanations.desk import Desk, with_own_cells
-from constrained_xai.explanations.literals import Level, Literals, check_level
+from constrained_xai.explanations.desk import Desk, lay_down, with_own_cells
+from constrained_xai.explanations.literals import Level, Literals, check_level, count_literal
 from constrained_xai.explanations.setting import Row, Session, Setting
 from constrained_xai.explanations.status import Status
 from constrained_xai.jit import lean_kernel
@@ -81,11 +81,10 @@ class Contrasting:
 def _first_round(oracle: Oracle, desk: Desk, own: np.ndarray) -> tuple[int, bool]:
     """Search briefly, which settles most rows. Return as ``approach`` does, or 0 if there is more to do."""
     search = desk.search
-    for variable in range(len(own)):
-        desk.own[variable] = own[variable]
-        search.costs[desk.offsets[variable] : desk.offsets[variable + 1]] = variable < desk.n_features
-        search.costs[desk.offsets[variable] + own[variable]] = 0
-    with_own_cells(desk, desk.usual, search.box)
+    lay_down(desk, own)
+    search.costs[:] = 0
+    for feature in range(desk.n_features):
+        count_literal(desk.literals, feature, 1.0, search.costs)
     with_own_cells(desk, desk.ordinary, desk.allowed)
     restart(search, 1.0, 1.0)
     settled = advance(oracle, search, FIRST_NODES) and desk.point[0] >= 0

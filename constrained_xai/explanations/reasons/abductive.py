@@ -10,8 +10,8 @@ import numpy as np
 from constrained_xai.errors import InputError
 from constrained_xai.explanations.literals import Level, Literals, check_level
 from constrained_xai.explanations.reasons.least import least_reason
-from constrained_xai.explanations.reasons.ordering import deletion_order
-from constrained_xai.explanations.reasons.shrinking import Sufficient, shrink_reason
+from constrained_xai.explanations.reasons.ordering import deletion_order, feature_order
+from constrained_xai.explanations.reasons.shrinking import Sufficient, shrink_features, shrink_reason
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.widening import widen
 from constrained_xai.search.clock import NO_LIMIT
@@ -39,16 +39,20 @@ class Abduction:
 
     def __call__(self, session: Session, row: Row) -> Sufficient:
         setting, oracle = session.setting, session.oracle(breaking(row.stay))
-        literals, possible = Literals.of(setting, row.point, self.level), setting.space.possible(row.point)
         if self.minimum:
             spared = min(session.clock.remaining() * WIDENING_SHARE, MOST_SPARED_SECONDS)
             session.clock.start(session.clock.remaining() - spared)
-            reason = least_reason(session, row, literals)
+            reason = least_reason(session, row, Literals.of(setting, row.point, self.level))
             session.clock.start(session.clock.remaining() + spared)
+        elif self.level == "feature":
+            reason = shrink_features(oracle, setting.desk(), row.point, feature_order(setting, row))
         else:
-            reason = shrink_reason(oracle, literals, possible, deletion_order(setting, row, literals))
+            literals = Literals.of(setting, row.point, self.level)
+            order = deletion_order(setting, row, literals)
+            reason = shrink_reason(oracle, literals, setting.space.possible(row.point), order)
         if not self.widen or self.level != "feature":
             return reason
+        literals, possible = Literals.of(setting, row.point, "feature"), setting.space.possible(row.point)
         box = literals.box(possible, literals.chosen(reason.kept))
         nodes = NO_LIMIT if self.widen == "full" else FOREST_NODES if setting.averages else BOOSTED_NODES
         maximal = widen(oracle, setting, reason.kept, row.point, possible, box, nodes)

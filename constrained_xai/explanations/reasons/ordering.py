@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 
 from constrained_xai.explanations.literals import Literals
@@ -9,17 +11,22 @@ from constrained_xai.explanations.setting import Row, Setting
 from constrained_xai.jit import lean_kernel
 from constrained_xai.model.sets import CellSets
 from constrained_xai.model.trees import Trees, leaf_below
+from constrained_xai.search.goals import Comparison
 
 
-def deletion_order(setting: Setting, row: Row, literals: Literals) -> np.ndarray:
+def feature_order(setting: Setting, row: Row) -> np.ndarray:
     """Give up the least used features first, which is quicker and leaves shorter reasons.
 
     With many classes, use says little about the row's own, so what each feature does for this row decides.
-    Within a feature, the literal that says most goes first, which leaves the most general one.
     """
+    many = len(row.stay) > 1 and setting.tolerance is None
+    return np.lexsort((setting.usage, _stakes(setting, row))) if many else setting.by_usage
+
+
+def deletion_order(setting: Setting, row: Row, literals: Literals) -> np.ndarray:
+    """Within a feature, the condition that says most goes first, which leaves the most general one."""
     if not literals.by_condition:
-        many = len(row.stay) > 1 and setting.tolerance is None
-        return np.lexsort((setting.usage, _stakes(setting, row))) if many else setting.by_usage
+        return feature_order(setting, row)
     sets = literals.sets
     of_run = np.repeat(np.arange(sets.size), np.diff(sets.start))
     own = literals.point[sets.variable[of_run]]
@@ -32,14 +39,24 @@ def deletion_order(setting: Setting, row: Row, literals: Literals) -> np.ndarray
 def _stakes(setting: Setting, row: Row) -> np.ndarray:
     """Return, for each feature, how much of the decision's margins the trees would lose if it went the other way."""
     model, stakes = setting.space.model, np.zeros(len(setting.names))
-    worth = [0.0] * (model.n_scores + 1)  # NO_SCORE is the last
-    for own in row.stay:
-        worth[own.plus] += 1
-        worth[own.minus] -= 1
     _add_stakes(
-        model.trees, setting.space.splits, np.array(worth) * model.arithmetic.factor, row.point, stakes
+        model.trees,
+        setting.space.splits,
+        _worth(row.stay, model.n_scores, model.arithmetic.factor),
+        row.point,
+        stakes,
     )
     return stakes
+
+
+@lru_cache(maxsize=256)
+def _worth(stay: tuple[Comparison, ...], n_scores: int, factor: float) -> np.ndarray:
+    """Return what a leaf's value for each score adds to the sum of the margins."""
+    worth = np.zeros(n_scores + 1)  # NO_SCORE is the last
+    for own in stay:
+        worth[own.plus] += factor
+        worth[own.minus] -= factor
+    return worth
 
 
 @lean_kernel

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from constrained_xai.explanations.desk import Desk, lay_down
 from constrained_xai.explanations.literals import Level, Literals, count_literal
 from constrained_xai.explanations.status import Status
 from constrained_xai.jit import lean_kernel, step
@@ -18,6 +19,8 @@ from constrained_xai.search.clock import NO_LIMIT
 from constrained_xai.search.oracle import FOUND, NONE, Oracle, find, run
 
 GROUP_NODES = 0  # several literals are given up at once only where a bound allows it outright
+
+_STATUS = {True: Status.PROVED, False: Status.PARTIAL}
 
 
 class Sufficient(NamedTuple):
@@ -33,21 +36,32 @@ class Sufficient(NamedTuple):
 
 def shrink_reason(oracle: Oracle, literals: Literals, possible: np.ndarray, order: np.ndarray) -> Sufficient:
     """Shrink the literals in ``order``, which must be sufficient. Those that remain keep that order."""
-    kept, witnesses = (
-        np.empty(len(order), np.int64),
-        np.empty((len(order) + 1, len(literals.point)), np.int32),
-    )
-    scratch = np.zeros(len(possible)), np.empty_like(possible)
-    count, proved = run(_delete, oracle, literals, possible, order, *scratch, kept, witnesses)
-    return Sufficient(
-        Status.PROVED if proved else Status.PARTIAL,
-        literals.level,
-        kept[:count].copy(),
-        witnesses[:count].copy(),
-    )
+    kept, witnesses = _room(order, literals.point)
+    scratch = np.empty(len(possible)), np.empty_like(possible)
+    count, proved = run(_delete_literals, oracle, literals, possible, order, *scratch, kept, witnesses)
+    return Sufficient(_STATUS[proved], literals.level, kept[:count].copy(), witnesses[:count].copy())
+
+
+def shrink_features(oracle: Oracle, desk: Desk, point: np.ndarray, order: np.ndarray) -> Sufficient:
+    """Do the same for all of a row's features, with less to set up."""
+    kept, witnesses = _room(order, point)
+    count, proved = run(_delete_features, oracle, desk, point, order, kept, witnesses)
+    return Sufficient(_STATUS[proved], "feature", kept[:count].copy(), witnesses[:count].copy())
+
+
+def _room(order: np.ndarray, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.empty(len(order), np.int64), np.empty((len(order) + 1, len(point)), np.int32)
 
 
 @lean_kernel
+def _delete_features(
+    oracle: Oracle, desk: Desk, point: np.ndarray, order: np.ndarray, kept: np.ndarray, witnesses: np.ndarray
+) -> tuple[int, bool]:
+    lay_down(desk, point)
+    return _delete(oracle, desk.literals, desk.possible, order, desk.costs, desk.ranges, kept, witnesses)
+
+
+@step
 def _delete(
     oracle: Oracle,
     literals: Literals,
@@ -59,26 +73,32 @@ def _delete(
     witnesses: np.ndarray,
 ) -> tuple[int, bool]:
     """``barred`` counts the literals that rule out each cell. Return how many are kept, and whether all must be."""
+    barred[:] = 0
     for index in order:
         count_literal(literals, index, 1.0, barred)
     for cell in range(len(box)):
         box[cell] = possible[cell] and barred[cell] == 0
-    count, proved, near, position, run = 0, True, literals.point, 0, 0
+    count, proved, near, position, streak = 0, True, witnesses[len(order)], 0, 0
+    for variable in range(len(near)):
+        near[variable] = literals.point[variable]
     while position < len(order):
         # After a run of needless literals, try as many again at once. That gives the same reason.
-        group = order[position : position + max(run, 1)]
+        group = order[position : position + max(streak, 1)]
         outcome = _give_up(oracle, literals, possible, group, barred, box, near, witnesses[count])
         if outcome == NONE:
-            position, run = position + len(group), run + len(group)
+            position, streak = position + len(group), streak + len(group)
         elif len(group) > 1:
-            run = len(group) // 4
+            streak = len(group) // 4
         else:
             if outcome == FOUND:
                 near = witnesses[count]  # the next one is seldom far from it
             else:
                 witnesses[count, 0], proved = -1, False
-            kept[count], count, position, run = group[0], count + 1, position + 1, 0
+            kept[count], count, position, streak = group[0], count + 1, position + 1, 0
     return count, proved
+
+
+_delete_literals = lean_kernel(_delete)
 
 
 @step

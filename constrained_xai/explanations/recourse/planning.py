@@ -10,7 +10,7 @@ import numpy as np
 from constrained_xai.errors import InputError
 from constrained_xai.explanations.cheapest import FIRST_NODES, Cheapest
 from constrained_xai.explanations.contrasts.changes import Change, mark_allowed_hits, ranges_around, spread
-from constrained_xai.explanations.desk import Desk, count_changes, hold
+from constrained_xai.explanations.desk import Desk, count_changes, hold, lay_down
 from constrained_xai.explanations.literals import Literals
 from constrained_xai.explanations.recourse.moves import Moves
 from constrained_xai.explanations.setting import Row, Session
@@ -94,7 +94,7 @@ class Planning:
 
     def _cheapest(self, oracle: Oracle, desk: Desk, prices: _Prices) -> Cheapest:
         """Every change costs at least two steps here, so that no plan holds a needless one."""
-        box, costs, offsets = desk.search.box, desk.costs, desk.offsets
+        box, costs, offsets = desk.possible, desk.costs, desk.offsets
         if prices.least == np.inf or (
             prices.whole and prices.most < MOST_STEPS and not self.moves.by_distance
         ):
@@ -133,11 +133,11 @@ def _price(
 ) -> tuple[float, float, float, bool]:
     """Put a row on the desk, with the box to search and its costs. Return the fields of ``_Prices``."""
     least, most, least_weight, whole = np.inf, 0.0, np.inf, True
+    lay_down(desk, own)
     for variable in range(len(own)):
-        desk.own[variable] = own[variable]
         for cell in range(desk.offsets[variable], desk.offsets[variable + 1]):
-            desk.search.box[cell] = allowed[cell] and distances[cell] < np.inf
-            moves = desk.search.box[cell] and cell != desk.offsets[variable] + own[variable]
+            desk.possible[cell] = allowed[cell] and distances[cell] < np.inf
+            moves = desk.possible[cell] and cell != desk.offsets[variable] + own[variable]
             desk.distances[cell] = distances[cell] if moves else 0.0
             cost = desk.costs[cell] = desk.distances[cell] if by_distance else weights[cell] * moves
             if cost > 0:
@@ -159,7 +159,7 @@ def _come_nearer(oracle: Oracle, desk: Desk) -> None:
         total += desk.distances[desk.offsets[feature] + desk.point[feature]]
         if desk.point[feature] != desk.own[feature]:
             for cell in range(desk.offsets[feature], desk.offsets[feature + 1]):
-                box[cell] = desk.search.box[cell]
+                box[cell] = desk.possible[cell]
     step = total * RESOLUTION
     find_cheap(oracle, box, desk.own, desk.point, desk.distances, total - step, step, FIRST_NODES)
 
