@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from constrained_xai.errors import MisreadError
+from constrained_xai.errors import InputError, MisreadError
 from constrained_xai.model.axes import Axis, LevelAxis, NumberAxis
 from constrained_xai.model.form import Model
 from constrained_xai.model.sources import Source
@@ -74,7 +75,7 @@ def check_reading(source: Source, model: Model, table: Table) -> None:
     scores, rows = model.scores(model.locate(table)), table.native
     for number, head in enumerate(model.heads):
         with quietly():
-            ours, theirs = head.outputs(scores), np.asarray(source.outputs(rows, number))
+            ours, theirs = head.outputs(scores), _answer(source, source.outputs, rows, number)
             if ours.shape != theirs.shape:
                 raise _misread(source, f"it gives outputs of shape {theirs.shape}, and we read {ours.shape}")
             finite = np.abs(theirs[np.isfinite(theirs)])
@@ -84,7 +85,7 @@ def check_reading(source: Source, model: Model, table: Table) -> None:
             close = np.isclose(ours, theirs, rtol=step, atol=step * finite.max(initial=0), equal_nan=True)
             differs = ~close.all(axis=1)
             if head.classes is not None and not differs.any():
-                ours, theirs = head.predict(scores), np.asarray(source.predict(rows, number))
+                ours, theirs = head.predict(scores), _answer(source, source.predict, rows, number)
                 differs = ours != theirs
         if differs.any():
             row = differs.argmax()
@@ -93,6 +94,16 @@ def check_reading(source: Source, model: Model, table: Table) -> None:
                 f"on {differs.sum()} of {len(table)} rows it differs from our reading "
                 f"(it gives {theirs[row]}, and we read {ours[row]})",
             )
+
+
+def _answer(source: Source, ask: Callable[[Any, int], Any], rows: Any, head: int) -> np.ndarray:
+    try:
+        return np.asarray(ask(rows, head))
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # frameworks have classes of their own
+        cause = f"it raises {type(error).__name__} on rows that we read as acceptable ({error})"
+        raise _misread(source, cause) from error
 
 
 def _misread(source: Source, what: str) -> MisreadError:

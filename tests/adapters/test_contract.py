@@ -1,11 +1,11 @@
 """What every adapter owes, checked on each model of the zoo through the public interface."""
 
+import copy
 import functools
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import logit
 
 import constrained_xai as cx
 from constrained_xai.model.deployment import Deployment
@@ -191,12 +191,14 @@ def raw_output(model, X):
 
 
 def onnx_scores(model, X):
+    model = copy.deepcopy(model)
     settings = {own.name: own for node in model.graph.node for own in node.attribute}
+    if "post_transform" in settings and settings["post_transform"].s == b"LOGISTIC":
+        settings["post_transform"].s = b"NONE"
     scores = pd.DataFrame(run(model, X)[-1])
     if "classlabels_strings" in settings:  # a ZipMap sorts its keys
         scores = scores[[label.decode() for label in settings["classlabels_strings"].strings]]
     scores = scores.to_numpy(float)
-    if scores.shape[1] == 2:  # the trees of a binary classifier score the second class
-        scores = scores[:, 1]
-    logistic = "post_transform" in settings and settings["post_transform"].s == b"LOGISTIC"
-    return logit(scores) if logistic else scores
+    return (
+        scores[:, 1] if scores.shape[1] == 2 else scores
+    )  # a binary classifier's trees score the second class

@@ -82,7 +82,7 @@ def test_other_estimators():
     forest = check(XGBRFClassifier(**zoo._XGB).fit(X, THREE))
     assert forest.model(forest.layout).trees_per_round == 18
     check(XGBRanker(**zoo._XGB).fit(X, THREE, qid=np.arange(len(X)) // 20))
-    check(XGBRegressor(objective="count:poisson", **zoo._XGB).fit(X, np.c_[POSITIVE, 1 / POSITIVE]))
+    check(XGBRegressor(objective="reg:logistic", **zoo._XGB).fit(X, np.c_[TWO, 1 / (1 + POSITIVE)]))
 
 
 def test_probability_thresholds():

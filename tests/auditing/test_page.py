@@ -45,7 +45,7 @@ def page(browser):
     context = browser.new_context(offline=True, viewport={"width": 1366, "height": 768})
     page, errors, requests = context.new_page(), [], []
     page.on("console", lambda message: errors.append(message.text))
-    page.on("pageerror", errors.append)
+    page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: requests.append(request.url))
     yield page
     context.close()

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_matrix
 from sklearn.ensemble import RandomForestClassifier
 
 from constrained_xai.errors import MisreadError
@@ -77,3 +78,12 @@ def test_only_the_thread_that_asks_is_kept_quiet():
             other.join()
         warnings.warn("afterwards", stacklevel=1)
     assert [str(own.message) for own in heard] == ["another thread's", "afterwards"]
+
+
+def test_an_error_on_rows_that_we_accept_is_a_misreading():
+    class Trusting(Forest):
+        def takes(self, value, layout):
+            return True
+
+    with pytest.raises(MisreadError, match=r"raises ValueError on rows that we read as acceptable .*NaN"):
+        Deployment(Trusting(MODEL), csr_matrix(X))
