@@ -10,8 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from xgboost import XGBClassifier
 
 import constrained_xai as cx
-from constrained_xai.explanations.reasons import abductive, ordering
-from constrained_xai.explanations.reasons.least import hitting
+from constrained_xai.explanations.reasons import abductive, hitting, least, ordering
 from constrained_xai.search.clock import Clock
 from constrained_xai.search.oracle import FOUND, UNKNOWN
 
