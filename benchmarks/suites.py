@@ -52,8 +52,8 @@ SUITES = {
         *cases("plan-distance", ENSEMBLES, 20, 3, "treecf"),
     ],
     "responsibility": [
-        *cases("responsibility", QUICK_RESP, 20, 4),
-        *cases("responsibility", [name for name in ENSEMBLES if name not in QUICK_RESP], 5, 8),
+        *cases("responsibility", QUICK_RESP, 20, 40),
+        *cases("responsibility", [name for name in ENSEMBLES if name not in QUICK_RESP], 5, 50),
         *cases("reason", QUICK_RESP, 20, 2.5, "rig"),
     ],
     "trees": [
@@ -61,7 +61,7 @@ SUITES = {
         *cases("reason reason-rules widened widened-rules contrast contrast-rules", [ADULT], 50, 3),
     ],
     "least": cases("least", ENSEMBLES, 20, 8),
-    "hard": [*cases("reason", HARD, 200, 12, "rig"), *cases("widened contrast", HARD, 200, 15)],
+    "hard": [*cases("reason", HARD, 200, 12, "rig"), *cases("widened contrast", HARD, 200, 120)],
     "shap": [*shap_cases([w for w in SHAP if w not in LARGE], 4096, 4), *shap_cases(LARGE, 1000, 7)],
     "untuned": [
         *cases("reason", UNTUNED, 20, 1.5, "veritas pyxai"),

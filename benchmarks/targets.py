@@ -63,13 +63,18 @@ def at_most(target: str, where: str, value: float | None, goal: float) -> Line:
     return Line(f"{target} ≤ {goal:.3g}", where, MET if value <= goal else MISSED, number(value))
 
 
+def _rivals(results: Results, ours: Record, tool: str) -> list[Record]:
+    """Return the records of one tool, or by default of all peers."""
+    return [own for own in results.others(ours) if (own["tool"] == tool if tool else own["tool"] != "rig")]
+
+
 def fastest(results: Results, ours: Record, tool: str = "", goal: float = 0) -> tuple[Ratio, Record] | None:
     """Return the least ratio to the tool, or to any peer whose SHAP values are not other than ours.
 
     A measured ratio below the goal settles it, and so goes before a mere bound.
     """
     compare = quantile_ratio if ours["query"] == "shap-single" else mean_ratio
-    others = [own for own in results.others(ours) if (own["tool"] == tool if tool else own["tool"] != "rig")]
+    others = _rivals(results, ours, tool)
     pairs = [(compare(other, ours), other) for other in others if agreement(other, ours) != "differ"]
     known = [(ratio, other) for ratio, other in pairs if ratio]
     misses = [(ratio, other) for ratio, other in known if ratio.value < goal and not ratio.bound]
@@ -90,7 +95,7 @@ def _faster(results: Results, suite: str, query: str, goal: float, tool: str = "
             if other.get("note", "").startswith("easier") or agreement(other, ours) == "one class only":
                 more += " on an easier question"
             yield at_least(target, ours["workload"], ratio.value, goal, ratio.bound, more)
-        elif any(tool in ("", other["tool"]) for other in results.others(ours)):
+        elif _rivals(results, ours, tool):
             yield at_least(target, ours["workload"], None, goal)
 
 
