@@ -17,9 +17,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_xai.jit import Record, inline, int64, lean_kernel, shared, step
+from constrained_xai.jit import Record, inline, lean_kernel, step
 from constrained_xai.model.sets import CellSets
-from constrained_xai.shapley.forks import LEFT, RIGHT, Forks, goes_left, test_of, tree_of, values_of
+from constrained_xai.shapley.forks import (
+    LEFT,
+    RIGHT,
+    Forks,
+    Test,
+    for_each_form,
+    goes_left,
+    tree_of,
+    values_of,
+)
 from constrained_xai.shapley.lanes import WIDTH, aligned_zeros, load, numbers, store, transposed
 from constrained_xai.shapley.pieces import SIZE, Kinds, Piece, cut, hand_out, new_kinds, new_piece, sort_rows
 from constrained_xai.shapley.quadrature import nodes_and_weights
@@ -53,7 +62,7 @@ LEVEL = np.dtype(
 )
 
 
-@shared
+@inline
 def n_passes(n_slots: Any) -> Any:
     """Return how many passes make the quadrature of a tree exact."""
     return (n_slots + 2 * WIDTH - 1) // (2 * WIDTH)
@@ -90,7 +99,7 @@ def _add_singly(
         tree, leaves = tree_of(forks, term)
         for row in range(columns.shape[1]):
             sums = result[term.score]
-            _add_block(tree, term.n_slots, forks.splits, leaves, rules, columns, row, int64(1), path, sums)
+            _add_block(tree, term.n_slots, forks.splits, leaves, rules, columns, row, 1, path, sums)
 
 
 @lean_kernel
@@ -110,14 +119,12 @@ def _add_terms(
         if not term.cut:
             _add_tree(tree, term.n_slots, splits, leaves, rules, columns, columns.shape[1], path, sums)
             continue
-        first = int64(0)
+        first = 0
         while first < len(tree):
             first, size, n_players, n_slots = cut(tree, first, piece)
             n_kinds = sort_rows(tree, piece.origins[:size], splits, columns, kinds)
             own = piece.forks[:size]
-            _add_tree(
-                own, np.uint32(n_slots), splits, leaves, rules, kinds.columns, n_kinds, path, piece.sums
-            )
+            _add_tree(own, n_slots, splits, leaves, rules, kinds.columns, n_kinds, path, piece.sums)
             hand_out(piece, n_players, kinds.of_rows, n_kinds, sums)
 
 
@@ -133,10 +140,11 @@ def _add_tree(
     path: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    for first in range(0, n_rows, BLOCK):
-        _add_block(
-            tree, n_slots, splits, leaves, rules, columns, first, min(BLOCK, n_rows - first), path, sums
-        )
+    rest = n_rows % BLOCK
+    for first in range(0, n_rows - rest, BLOCK):  # with a constant number of rows, the loops are unrolled
+        _add_block(tree, n_slots, splits, leaves, rules, columns, first, BLOCK, path, sums)
+    if rest:
+        _add_block(tree, n_slots, splits, leaves, rules, columns, n_rows - rest, rest, path, sums)
 
 
 @inline
@@ -163,7 +171,7 @@ def _add_block(
             fork = tree[number]
             here, earlier = path[fork.level], path[fork.earlier]
             here.fork = number
-            _set_courses(fork, splits, columns[fork.column], first, n_rows, earlier, here)
+            _set_courses(fork, (splits, columns[fork.column], first, n_rows, earlier, here))
             _set_chances(fork.share, earlier.mass[fork.earlier_side], t, here)
             for side in range(2):  # a leaf's value stands at row 0 for all rows; a fork will write over it
                 store(here.value, (side, 0), leaves[fork.child[side]])
@@ -178,11 +186,18 @@ def _add_block(
                     _add_pairs(tree, closed, path, first, n_rows, sums[closed.player])
 
 
-@inline
+@for_each_form
 def _set_courses(
-    fork: Record, splits: CellSets, cells: np.ndarray, first: int, n_rows: int, earlier: Record, here: Record
+    test: Test,
+    fork: Record,
+    splits: CellSets,
+    cells: np.ndarray,
+    first: int,
+    n_rows: int,
+    earlier: Record,
+    here: Record,
 ) -> None:
-    test, earlier_side = test_of(fork), fork.earlier_side
+    earlier_side = fork.earlier_side
     for row in range(n_rows):
         side = LEFT if goes_left(test, splits, cells[np.uint64(first + row)]) else RIGHT
         here.course[row] = side if earlier.course[row] == earlier_side else ASTRAY
@@ -215,12 +230,9 @@ def _pass_reach_down(above: Record, side: int, n_rows: int, here: Record) -> Non
 @inline
 def _pass_value_up(fork: Record, n_rows: int, here: Record, above: Record) -> None:
     """Finish a fork, and leave its gains in place of its reach."""
-    left_leaf, right_leaf = load(here.value, (LEFT, 0)), load(here.value, (RIGHT, 0))
-    left_alike, right_alike = (n_rows == 1) | fork.is_leaf[LEFT], (n_rows == 1) | fork.is_leaf[RIGHT]
-    result = above.value[fork.side]
+    left_step, right_step, result = 1 - fork.is_leaf[LEFT], 1 - fork.is_leaf[RIGHT], above.value[fork.side]
     for row in range(n_rows):
-        left = left_leaf if left_alike else load(here.value, (LEFT, row))
-        right = right_leaf if right_alike else load(here.value, (RIGHT, row))
+        left, right = load(here.value, (LEFT, row * left_step)), load(here.value, (RIGHT, row * right_step))
         course, gap = here.course[row], left - right
         store(result, (row,), right + gap * load(here.chance, (LEFT, course)))
         store(here.reach, (row,), load(here.reach, (row,)) * load(here.slope, (course,)) * gap)

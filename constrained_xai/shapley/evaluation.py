@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import kernel
-from constrained_xai.shapley.forks import LEFT, RIGHT, Forks, goes_left, test_of, tree_of
+from constrained_xai.jit import Record, kernel
+from constrained_xai.model.sets import CellSets
+from constrained_xai.shapley.forks import LEFT, RIGHT, Forks, Test, for_each_form, goes_left, tree_of
 
 ROWS = 2048  # at a time, so that their nodes stay in the cache
 
@@ -21,11 +22,16 @@ def add_scores(forks: Forks, terms: np.ndarray, columns: np.ndarray, scores: np.
             for row in range(len(own)):
                 nodes[row] = root
             for fork in tree:
-                test, cells = test_of(fork), columns[fork.column, first:]
-                node = np.uint32(fork.child[LEFT] - 1)
-                leap = np.uint32(fork.child[RIGHT] - node)
-                for row in range(len(own)):  # adding 0 is quicker than storing only for some rows
-                    move = np.uint32(1) if goes_left(test, forks.splits, cells[row]) else leap
-                    nodes[row] += move if nodes[row] == node else np.uint32(0)
+                _move_on(fork, (forks.splits, columns[fork.column, first:], nodes[: len(own)]))
             for row in range(len(own)):
                 own[row] += leaves[nodes[row]]
+
+
+@for_each_form
+def _move_on(test: Test, fork: Record, splits: CellSets, cells: np.ndarray, nodes: np.ndarray) -> None:
+    """Move the rows that stand at a fork to its children."""
+    node = np.uint32(fork.child[LEFT] - 1)
+    leap = np.uint32(fork.child[RIGHT] - node)
+    for row in range(len(nodes)):  # adding 0 is quicker than storing only for some rows
+        move = np.uint32(1) if goes_left(test, splits, cells[row]) else leap
+        nodes[row] += move if nodes[row] == node else np.uint32(0)

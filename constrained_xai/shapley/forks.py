@@ -7,11 +7,11 @@ either of its orders, and a player's value to its pair with itself.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_xai.jit import Record, expanded, inline, kernel
+from constrained_xai.jit import Kernel, Record, expanded, inline, kernel
 from constrained_xai.model.building import MAX_DEPTH
 from constrained_xai.model.form import Model
 from constrained_xai.model.sets import CellSets, contains
@@ -22,6 +22,8 @@ LEFT, RIGHT = 0, 1
 # How a fork holds its split. A SPAN, such as a threshold, is a first cell and a length, and wraps around from the
 # last cell to 0. A MASK is a bit for each of up to 64 cells. Anything else is looked up in the model's RUNS.
 SPAN, MASK, RUNS = range(3)
+
+Test = tuple[int, int, int, int]  # a split's form, words and number: plain numbers, which stay in registers
 
 # Unsigned, so that kernels index with them and need no test for negative numbers.
 FORK = np.dtype(
@@ -105,14 +107,33 @@ def values_of(sums: np.ndarray, player: int) -> np.ndarray:
 
 
 @inline
-def test_of(fork: Record) -> tuple[int, int, int, int]:
-    """Return what ``goes_left`` needs of a fork as plain numbers, which stay in registers."""
+def test_of(fork: Record) -> Test:
+    """Return what ``goes_left`` needs of a fork."""
     return fork.form, fork.words[0], fork.words[1], fork.split
 
 
+def for_each_form(loop: Kernel) -> Kernel:
+    """Turn ``loop(test, fork, *arguments)`` into a step that takes the fork and a tuple of those arguments.
+
+    Each form of split gets its own copy of the loop, which then has no branch and vectorises.
+    """
+    inline(loop)
+
+    @inline
+    def run(fork: Record, arguments: tuple) -> Any:
+        form, first, second, split = test_of(fork)
+        if form == SPAN:
+            return loop((np.uint16(SPAN), first, second, split), fork, *arguments)
+        if form == MASK:
+            return loop((np.uint16(MASK), first, second, split), fork, *arguments)
+        return loop((np.uint16(RUNS), first, second, split), fork, *arguments)
+
+    return run
+
+
 @inline
-def goes_left(test: tuple[int, int, int, int], splits: CellSets, cell: int) -> bool:
-    """Is the cell in a fork's split? The compiler gives each form a loop of its own, and vectorises two."""
+def goes_left(test: Test, splits: CellSets, cell: int) -> bool:
+    """Is the cell in a fork's split?"""
     form, first, second, split = test
     if form == SPAN:
         return bool(np.uint32(cell - first) < second)

@@ -17,7 +17,17 @@ import numpy as np
 
 from constrained_xai.jit import Record, inline, int64, lean_kernel, step
 from constrained_xai.model.sets import CellSets
-from constrained_xai.shapley.forks import LEFT, RIGHT, Forks, goes_left, test_of, tree_of, values_of
+from constrained_xai.shapley.forks import (
+    LEFT,
+    RIGHT,
+    Forks,
+    Test,
+    for_each_form,
+    goes_left,
+    test_of,
+    tree_of,
+    values_of,
+)
 from constrained_xai.shapley.lanes import WIDTH, aligned_zeros, load, numbers, spread, store
 
 BLOCK = 8192  # background rows at a time, so that what they have earned stays in the cache
@@ -112,13 +122,13 @@ def _add_row(
 ) -> None:
     for other in range(len(shares)):
         store(walk.earned, (other,), 0.0)
-    target, first, stop, n_partings, n_absent = int64(0), int64(0), len(shares), int64(0), int64(0)
+    target, first, stop, n_partings, n_absent = 0, 0, len(shares), 0, 0
     while first < stop:
         while target >= 0:
             number, fork = target, tree[np.uint64(target)]
             side = LEFT if goes_left(test_of(fork), splits, columns[fork.column, row]) else RIGHT
             walk.players[fork.slot], target = fork.player, _target(fork, number, side)
-            n_parting = _part(fork, splits, side, others[fork.column], first, stop, walk)
+            n_parting = _part(fork, (splits, side, others[fork.column], first, stop, walk))
             if not n_parting:
                 continue
             parting, start = walk.partings[np.uint64(n_partings)], _start(fork, walk)
@@ -127,7 +137,7 @@ def _add_row(
                 parting.role, parting.first, parting.stop = SETTLED, start + n_parting, start + stop - first
             else:
                 parting.role, parting.first, parting.stop = ABSENT, first, stop
-                _change_role(fork, n_parting, int64(1), int64(0), shares, walk, sums, row)
+                _change_role(fork, n_parting, 1, 0, shares, walk, sums, row)
                 n_absent += 1
             n_partings += 1
             target, first, stop = _target(fork, number, 1 - side), start, start + n_parting
@@ -141,11 +151,11 @@ def _add_row(
             if role != PRESENT:
                 target, first, stop = parting.target, parting.first, parting.stop
             if role == ABSENT:
-                _change_role(fork, parting.n_parting, int64(-1), int64(1), shares, walk, sums, row)
+                _change_role(fork, parting.n_parting, -1, 1, shares, walk, sums, row)
                 parting.role, n_absent = PRESENT, n_absent - 1
                 continue
             if role == PRESENT:
-                _change_role(fork, parting.n_parting, int64(0), int64(-1), shares, walk, sums, row)
+                _change_role(fork, parting.n_parting, 0, -1, shares, walk, sums, row)
             n_partings -= 1
 
 
@@ -161,12 +171,19 @@ def _start(fork: Record, walk: Walk) -> int:
     return int64(fork.level) * len(walk.earned)
 
 
-@inline
+@for_each_form
 def _part(
-    fork: Record, splits: CellSets, side: int, cells: np.ndarray, first: int, stop: int, walk: Walk
+    test: Test,
+    fork: Record,
+    splits: CellSets,
+    side: int,
+    cells: np.ndarray,
+    first: int,
+    stop: int,
+    walk: Walk,
 ) -> int:
     """List and count the rows whose mixes can take the other side. For an absent player, the rest follow."""
-    test, present, settled = test_of(fork), walk.present[fork.slot], walk.absent[fork.slot]
+    present, settled = walk.present[fork.slot], walk.absent[fork.slot]
     arriving, room, count = walk.lists[first:stop], walk.lists[_start(fork, walk) :], np.uint64(0)
     # Each row is written, and kept only if it belongs: the processor could not predict a test.
     if settled:

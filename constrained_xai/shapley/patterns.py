@@ -17,7 +17,16 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from constrained_xai.jit import Record, inline, int64, lean_kernel, step
 from constrained_xai.model.sets import CellSets
-from constrained_xai.shapley.forks import LEFT, RIGHT, Forks, goes_left, test_of, tree_of, values_of
+from constrained_xai.shapley.forks import (
+    LEFT,
+    RIGHT,
+    Forks,
+    Test,
+    for_each_form,
+    goes_left,
+    tree_of,
+    values_of,
+)
 from constrained_xai.shapley.lanes import WIDTH, aligned_zeros, load, spread, store
 from constrained_xai.shapley.pieces import Kinds, Piece, cut, hand_out, new_kinds, new_piece, sort_rows
 
@@ -107,7 +116,7 @@ def _add_terms(
         if not term.cut:
             _add_tree(tree, splits, leaves, rows, others, n_others, beta, tally, sums)
             continue
-        first = int64(0)
+        first = 0
         while first < len(tree):
             first, size, n_players, _ = cut(tree, first, piece)
             n_kinds = sort_rows(tree, piece.origins[:size], splits, rows.columns, kinds)
@@ -137,8 +146,8 @@ def _add_tree(
     n_rows, paired = len(rows.copies), len(sums) > 1
     for number, fork in enumerate(tree):
         tally.path[fork.level], tally.players[fork.slot] = number, fork.player
-        _extend_patterns(fork, splits, rows)
-        _extend_patterns(fork, splits, others)
+        _extend_patterns(fork, (splits, rows))
+        _extend_patterns(fork, (splits, others))
         for side in range(2):
             if fork.is_leaf[side] and leaves[fork.child[side]] != 0:
                 n_found = _count(others, fork, side, tally.counts, tally.others)
@@ -147,16 +156,16 @@ def _add_tree(
         for level in range(fork.level, fork.level - fork.closes, -1):
             closed = tree[tally.path[level]]
             if not closed.earlier:  # the walk leaves the first fork of a slot
-                _move(tally.by_slot[0], int64(closed.slot), values_of(sums, closed.player)[:n_rows])
+                _move(tally.by_slot[0], closed.slot, values_of(sums, closed.player)[:n_rows])
                 for slot in range(closed.slot * paired):
                     pairs = sums[closed.player, tally.players[slot], :n_rows]
                     _move(tally.by_slot[1 + closed.slot], slot, pairs)
 
 
-@inline
-def _extend_patterns(fork: Record, splits: CellSets, rows: Rows) -> None:
+@for_each_form
+def _extend_patterns(test: Test, fork: Record, splits: CellSets, rows: Rows) -> None:
     """Pass the patterns down a fork, setting its bit on the side not taken."""
-    test, cells, bit = test_of(fork), rows.columns[fork.column], np.uint16(1 << fork.slot)
+    cells, bit = rows.columns[fork.column], np.uint16(1 << fork.slot)
     above = rows.patterns[fork.level - 1, fork.side]
     left, right = rows.patterns[fork.level, LEFT], rows.patterns[fork.level, RIGHT]
     for row in range(len(rows.copies)):

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_xai.jit import inline, step
+from constrained_xai.jit import Record, inline, step
 from constrained_xai.model.sets import CellSets
-from constrained_xai.shapley.forks import FORK, LEFT, RIGHT, SPAN, Forks, goes_left, test_of
+from constrained_xai.shapley.forks import FORK, LEFT, RIGHT, SPAN, Forks, Test, for_each_form, goes_left
 from constrained_xai.shapley.lanes import WIDTH, aligned_zeros, load, store, transposed
 
 SIZE = 16  # the most forks of a piece: a table has an entry for each choice of sides
@@ -133,9 +133,7 @@ def sort_rows(
     for row in range(len(sides)):
         sides[row] = 0
     for place, origin in enumerate(origins):
-        test, cells, bit = test_of(tree[origin]), columns[tree[origin].column], np.uint32(1 << place)
-        for row in range(len(sides)):
-            sides[row] |= bit if goes_left(test, splits, cells[row]) else np.uint32(0)
+        _mark_left(tree[origin], (splits, columns[tree[origin].column], place, sides))
     n_kinds = 0
     for row in range(len(sides)):
         number = numbers[sides[row]]
@@ -151,6 +149,15 @@ def sort_rows(
         for kind in range(n_kinds):
             cells[kind] = np.uint32(distinct[kind] & bit) != 0
     return n_kinds
+
+
+@for_each_form
+def _mark_left(
+    test: Test, _: Record, splits: CellSets, cells: np.ndarray, place: int, sides: np.ndarray
+) -> None:
+    bit = np.uint32(1 << place)
+    for row in range(len(sides)):
+        sides[row] |= bit if goes_left(test, splits, cells[row]) else np.uint32(0)
 
 
 @step
