@@ -31,11 +31,12 @@ def cases(queries: str, workloads: Iterable[str], rows: int, cap: float, others:
     return [Case(query, workload, rows, cap, tools) for query in queries.split() for workload in workloads]
 
 
-def shap_cases(workloads: list[str], rows: int, cap: float) -> list[Case]:
+def shap_cases(workloads: list[str], rows: int, cap: float, long_cap: float) -> list[Case]:
+    """woodelf has no figure until its one call ends, so where that is slow it gets the longer cap."""
     return [
         *cases("shap", workloads, rows, cap, f"rig {SHAP_PEERS}"),
-        *cases(" ".join(BACKGROUNDS), workloads, rows, cap, "shap shapiq woodelf"),
-        *cases("shap-100k", workloads, 100_000, cap, SHAP_PEERS),
+        *cases(" ".join(BACKGROUNDS), workloads, rows, long_cap, "shap shapiq woodelf"),
+        *cases("shap-100k", workloads, 100_000, long_cap, SHAP_PEERS),
         *cases("shap-interactions", workloads, rows // 4, cap / 2, SHAP_PEERS),
         *cases("shap-single", workloads, 20, 1, SHAP_PEERS),
     ]
@@ -62,7 +63,7 @@ SUITES = {
     ],
     "least": cases("least", ENSEMBLES, 20, 8),
     "hard": [*cases("reason", HARD, 200, 12, "rig"), *cases("widened contrast", HARD, 200, 120)],
-    "shap": [*shap_cases([w for w in SHAP if w not in LARGE], 4096, 4), *shap_cases(LARGE, 1000, 7)],
+    "shap": [*shap_cases([w for w in SHAP if w not in LARGE], 4096, 4, 8), *shap_cases(LARGE, 1000, 7, 45)],
     "untuned": [
         *cases("reason", UNTUNED, 20, 1.5, "veritas pyxai"),
         *cases("widened", UNTUNED, 20, 1.5),

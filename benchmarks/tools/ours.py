@@ -22,11 +22,13 @@ def prepare(workload: Workload, query: str, cap: float) -> Ready:
     call = method(explainer, workload, query)
     # What is built on first use is set-up too.
     if query.startswith("shap"):
-        call(workload.train[:1])
-        # On forests, backgrounds and interactions cost so much a row that all the rows may not fit in the cap.
-        forest_rows = 1000 if query in ("shap", "shap-100k") else 16
+        # A single row comes as the array that the peers get. The suite of overheads times a pandas row.
+        convert = pd.DataFrame.to_numpy if query == "shap-single" else lambda frame: frame
+        call(convert(workload.train[:1]))
+        # On forests, interactions cost so much a row that all the rows may not fit in the cap.
+        forest_rows = 16 if query == "shap-interactions" else 1000
         first_rows = forest_rows if hasattr(workload.model, "estimators_") else 5000
-        return Ready(call, partial(first_values, query=query), first_rows=first_rows)
+        return Ready(call, partial(first_values, query=query), convert, first_rows=first_rows)
     call(workload.train[:1], time_limit=0.2)
     return Ready(call, partial(_figures, workload=workload, query=query))
 

@@ -9,8 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 from zlib import crc32
 
 import numba
@@ -76,11 +75,9 @@ def in_kernels(function: Kernel) -> Callable[[Kernel], Kernel]:
 
 
 @cache
-def _checksum(module: str) -> int:
+def _checksum(name: str) -> int:
     """Sum up a module and those of ours that it imports. Numba would miss a change in a step from another file."""
-    source = Path(cast(str, import_module(module).__file__)).read_bytes()
+    module: Any = import_module(name)
+    source = module.__loader__.get_data(module.__file__)  # which may be inside a zip file
     imported = re.findall(rb"^from (constrained_xai[.\w]+) import", source, re.MULTILINE)
-    return crc32(source + str([_checksum(name.decode()) for name in imported]).encode())
-
-
-shared = step
+    return crc32(source + str([_checksum(other.decode()) for other in imported]).encode())
