@@ -52,7 +52,8 @@ def main(folder):
 
         # Rows that fit in memory need no recipe: any batch spreads over the cluster.
         with joblib.parallel_config(backend="dask"):
-            reasons = cx.Explainer(loan_model(), loan_table()[0]).abductive(applications[:100])
+            rows = pd.read_parquet(source / "part-0.parquet")
+            reasons = cx.Explainer(loan_model(), loan_table()[0]).abductive(rows)
 
     answers = pd.read_parquet(target)
     assert answers.reason_conditions[:100].tolist() == reasons.to_frame().conditions.tolist()

@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
+from xgboost import __version__ as version_of_xgboost
 
 import constrained_xai as cx
 
@@ -41,6 +42,8 @@ def assert_explained(model, rows, explainer, n_rows=2):
 @each_model
 @pytest.mark.parametrize(("rows", "labels"), [(X * 0, Y), (X, Y * 0)], ids=["one leaf", "one class"])
 def test_a_constant_model_needs_no_reason_and_has_no_contrast(make, rows, labels):
+    if isinstance(make(), XGBClassifier) and not labels.any() and version_of_xgboost.startswith("3.1."):
+        pytest.skip("XGBoost 3.1 cannot fit one class")
     model = make().fit(rows, labels)
     explainer, row = cx.Explainer(model, rows), rows.iloc[0]
     np.testing.assert_array_equal(explainer.predict(rows), model.predict(rows))
