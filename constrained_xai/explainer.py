@@ -31,8 +31,8 @@ from constrained_xai.shapley.explanation import background_of
 from constrained_xai.tabulation import as_trees
 from constrained_xai.theory.assumptions import Assumptions
 from constrained_xai.theory.theory import Theory
-from constrained_xai.verdicts.equivalence import equivalent
-from constrained_xai.verdicts.flips import can_flip
+from constrained_xai.verdicts.equivalence import Equivalence, equivalent
+from constrained_xai.verdicts.flips import Flips, can_flip
 from constrained_xai.verdicts.monotonicity import is_monotone
 from constrained_xai.verdicts.verdict import Verdict
 
@@ -342,7 +342,7 @@ class Explainer:
             time_limit=time_limit,
         )
 
-    def can_flip(self, *features: Hashable, time_limit: float | None = None) -> Verdict:
+    def can_flip(self, *features: Hashable, time_limit: float | None = None) -> Flips:
         """Can changing only these features ever change a decision? Return a ``Verdict`` about all possible rows."""
         return can_flip(self._subject, features, time_limit)
 
@@ -367,7 +367,7 @@ class Explainer:
         """
         return is_monotone(self._subject, feature, increasing, within, target, time_limit)
 
-    def equivalent(self, other: Any, atol: float = 1e-5, *, time_limit: float | None = None) -> Verdict:
+    def equivalent(self, other: Any, atol: float = 1e-5, *, time_limit: float | None = None) -> Equivalence:
         """Do this model and another always score within ``atol`` of each other? Return a ``Verdict``."""
         return equivalent(self._subject, subject_of(other), atol, time_limit)
 

@@ -5,6 +5,8 @@ import sys
 import tomllib
 from pathlib import Path
 
+import constrained_xai as cx
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -36,3 +38,12 @@ cx.Explainer(cx.Tree("age >= 30", "yes", "no")).predict({"age": 20})
 print(sorted({"catboost", "lightgbm", "matplotlib", "onnx", "shap", "sklearn", "xgboost"} & set(sys.modules)))
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_type_checkers_see_the_names_that_python_gives():
+    source = Path(cx.__file__).read_text(encoding="utf-8")
+    exec(source.replace("if TYPE_CHECKING:", "if True:"), checked := {"__name__": "checked"})
+    assert "__getattr__" not in checked  # or a misspelt name would pass the checker
+    assert {*dir(cx)} == {*cx.__all__, "demo", "plots"} >= {"Explainer", "audit", "TheoryValidator"}
+    assert all(getattr(cx, name) is checked[name] for name in dir(cx))
+    assert not hasattr(cx, "Explainr")
