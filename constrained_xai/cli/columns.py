@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,8 @@ from constrained_xai.errors import InputError
 from constrained_xai.theory.types import is_number
 
 TRUTHS = {"true": True, "false": False}
-GAP_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".")
+EXPORTED_GAPS = ("na", "n/a", "#n/a", "nan", "null", "?")  # as R, spreadsheets and databases write them
+GAP_WORDS = (*EXPORTED_GAPS, "none", "-", ".")
 LIKE_A_NUMBER = re.compile(r"[-+−(]?[$€£]?\s?\d[\d.,'’\s]*[%$€£)]?-?")  # noqa: RUF001
 NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
 THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
@@ -24,9 +26,20 @@ THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 def level_named(text: str, levels: Sequence[Any]) -> Any:
     """Return the level that is written so, or None."""
     value = TRUTHS.get(text.lower(), float(text) if NUMBER.fullmatch(text) else None)
-    spelled = (level for level in levels if level is not None and str(level).strip() == text)
+    spelled = (level for level in levels if level is not None and _plainly(str(level)) == _plainly(text))
     equal = (level for level in levels if is_number(level) and level == value)
     return next(spelled, next(equal, None))
+
+
+def _plainly(text: str) -> str:
+    """Drop what only the saving can have changed: spaces around a text, and how its accents are encoded."""
+    return normalize("NFC", text.strip())
+
+
+def _loosely(text: str) -> str:
+    """Also drop what typing and spreadsheets change: case, width, spacing, a full stop, and a code's zeros."""
+    folded = " ".join(normalize("NFKC", text).casefold().split()).rstrip(".")
+    return code[1] if (code := re.fullmatch(r"0*(0|[1-9]\d*)(\.0+)?", folded)) else folded
 
 
 @dataclass(frozen=True)
@@ -38,7 +51,7 @@ class Column:
     options: Namespace
 
     def as_text(self) -> pd.Series:
-        return self._mapped({text: text for text in self._texts()})
+        return self._as_words({text: text for text in self._texts()})
 
     def as_numbers(self) -> pd.Series:
         """Whole numbers stay integers, and true and false are Booleans."""
@@ -59,21 +72,24 @@ class Column:
         return values if values.dtype.kind in "if" else values.astype(float)
 
     def as_levels(self, levels: Sequence[Any]) -> pd.Series:
-        """A field becomes the level that it spells. Any other stays, as a level that the model never saw."""
+        """A field becomes the level that it spells. Any other is a new level, unless it looks like an accident."""
         known = [level for level in levels if level is not None]
         if known and all(map(is_number, known)):
             return self.as_numbers()
-        spelled = {str(level).strip(): level for level in known} | {
+        spelled = {_plainly(str(level)): level for level in known} | {
             own: own for own in known if isinstance(own, str)
         }
-        folded = {" ".join(text.casefold().split()): text for text in spelled}
-        for text in (text for text in self._texts() if text not in spelled):
-            if (near := folded.get(" ".join(text.casefold().split()))) is not None:
+        found = {text: spelled.get(text, spelled.get(_plainly(text))) for text in self._texts()}
+        nearest = {_loosely(text): text for text in spelled}
+        keep = f"or pass --text {self.fields.name!r} to keep it."
+        for text in (text for text, level in found.items() if level is None):
+            if (near := nearest.get(_loosely(text))) is not None:
+                raise self._error(text, f"is not the model's level {near!r}. Spell it so, {keep}")
+            if text.lower() in EXPORTED_GAPS:
                 raise self._error(
-                    text,
-                    f"is not the model's level {near!r}. Spell it so, or pass --text {self.fields.name!r} to keep it.",
+                    text, f"is no level of the model. If it means missing, pass --missing {text!r}, {keep}"
                 )
-        return self._mapped({text: spelled.get(text, text) for text in self._texts()})
+        return self._as_words({text: text if level is None else level for text, level in found.items()})
 
     def as_it_looks(self) -> pd.Series:
         """With no model to ask: numbers if nothing else is there, else text."""
@@ -91,6 +107,10 @@ class Column:
 
     def _mapped(self, values: dict[str, Any]) -> pd.Series:
         return pd.Series([values.get(text, np.nan) for text in self.fields], self.fields.index)
+
+    def _as_words(self, values: dict[str, Any]) -> pd.Series:
+        """A column of only gaps must not turn into floats, which encoders of text refuse."""
+        return self._mapped(values) if values else self._mapped({}).astype(object)
 
     def _number(self, text: str) -> int | float | None:
         decimal, thousands = self.options.decimal or ".", self.options.thousands

@@ -6,6 +6,7 @@ import csv
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 import pandas as pd
 
@@ -44,15 +45,21 @@ def read_csv(path: str, options: Namespace) -> pd.DataFrame:
 
 
 def _lines(path: str, separator: str, options: Namespace) -> Iterator[Line]:
-    """Yield the lines that are not empty."""
+    """Yield the lines that are not empty. Those that are skipped need not be CSV."""
+    skipped = max(options.skip_lines, 0)
     try:
         with open(path, encoding=options.encoding, newline="") as file:
-            reader = csv.reader(file, delimiter=separator, skipinitialspace=separator != " ", strict=True)
+            reader = csv.reader(
+                islice(file, skipped, None),
+                delimiter=separator,
+                skipinitialspace=separator != " ",
+                strict=True,
+            )
             for fields in reader:
                 if "\0" in "".join(fields):
                     raise UnicodeError
-                if any(own := [field.strip() for field in fields]) and reader.line_num > options.skip_lines:
-                    yield reader.line_num, own
+                if any(own := [field.strip() for field in fields]):
+                    yield skipped + reader.line_num, own
     except UnicodeError:
         raise InputError(
             f"{path!r} is not text in the encoding {options.encoding.removesuffix('-sig')}. Save it "
@@ -63,7 +70,8 @@ def _lines(path: str, separator: str, options: Namespace) -> Iterator[Line]:
         raise InputError(f"--encoding {options.encoding} is unknown. Try utf-8, cp1252 or utf-16.") from None
     except csv.Error as error:
         raise InputError(
-            f"Line {reader.line_num} of {path!r} is not CSV: {error}. Look for a quote left open, or text after one."
+            f"Line {skipped + reader.line_num} of {path!r} is not CSV: {error}. Look for a quote left open, or text "
+            "or a space after one. If it is in a title, pass --skip-lines."
         ) from None
 
 

@@ -8,6 +8,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -95,13 +96,14 @@ class Rows:
 
     def _by_name(self, source: Source, others: set[str | None]) -> list[str]:
         def spell(name: Any) -> str:
-            return (respelled(name) if source.respells else str(name).strip()).casefold()
+            text = normalize("NFC", str(name))
+            return (respelled(text) if source.respells else text.strip()).casefold()
 
         given, wanted = {spell(name): name for name in self.frame}, list(source.columns or ())
         names = [str(name) if name in self.frame else given.get(spell(name), "") for name in wanted]
         if missing := [name for name, own in zip(wanted, names, strict=True) if not own]:
             hint = suggestion(missing[0], set(self.frame) - set(names)).replace(
-                "Did you mean", "Is it meant by"
+                "Did you mean", f"Is {missing[0]!r} its column"
             )
             if len(missing) == len(wanted) and not hint:
                 hint = " If the header is not its first line, pass --skip-lines; see also --separator."

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -89,8 +90,9 @@ def test_explain(run):
         CSV.replace("\n", ",\n"),
         CSV.replace("pay,home", "PAY,Home"),
         X[["age", "home", "pay"]].to_csv(index=False),
+        CSV.replace("ü", "u\u0308"),
     ],
-    ids=["mark", "crlf", "empty-rows", "spaces", "trailing-comma", "case", "order"],
+    ids=["mark", "crlf", "empty-rows", "spaces", "trailing-comma", "case", "order", "decomposed"],
 )
 def test_csv_as_it_is_saved(run, content):
     expected = run(f"{EXPLAIN} --json")
@@ -128,14 +130,52 @@ def test_csv_that_needs_an_option_names_it(run, content, given, needed):
         (CSV + "Total\n", "Line 42 of 'rows.csv' has 1 fields"),
         (CSV.replace("home", "house"), "lacks the model's columns home"),
         (CSV.replace("Zürich", "ZÜRICH"), "is not the model's level 'Zürich'"),
+        (CSV.replace("Zürich", "\uff3aürich."), "is not the model's level 'Zürich'"),
+        (CSV.replace(",007,", ",7,"), "is not the model's level '007'"),
+        (CSV.replace(",007,", ",7.0,"), "is not the model's level '007'"),
         (CSV.replace("age", "pay"), "names 'pay' twice"),
         (CSV.replace(",NA,", ',"NA,', 1), "a quote left open"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_bad_rows(run, content, message):
     Path("rows.csv").write_text(content, "utf-8")
     assert message in run(EXPLAIN, 2)
+
+
+def test_a_skipped_title_need_not_be_csv(run):
+    expected = run(f"{EXPLAIN} --json")
+    Path("rows.csv").write_text(f'"Loans" of 2024\n"as exported\n{CSV}', "utf-8")
+    assert "--skip-lines" in run(EXPLAIN, 2)
+    assert run(f"{EXPLAIN} --json --skip-lines 2") == expected
+    Path("rows.csv").write_text(f"Loans\n{CSV}Total\n", "utf-8")
+    assert "Line 43 " in run(f"{EXPLAIN} --skip-lines 1", 2)
+
+
+def test_a_word_for_missing_is_not_taken_for_a_new_level(run):
+    def answers(home, options=""):
+        Path("rows.csv").write_text(f"pay,home,age\n1,{home},30\n", "utf-8")
+        return run(f"{EXPLAIN} --json {options}")
+
+    assert answers("NULL", "--missing NULL") == answers("")
+    assert "'NULL', a level that the model never saw" in str(answers("NULL", "--text home"))
+    assert "--missing 'NULL'" in run(EXPLAIN, 2)
+
+
+@pytest.mark.parametrize("options", ["", "--text home", "--data data.csv"])
+def test_a_text_column_of_only_gaps(run, options):
+    rows = X[::7].assign(home=np.nan).astype({"home": object})
+    rows.to_csv("rows.csv", index=False)
+    Path("data.csv").write_text(CSV, "utf-8")
+    assert predictions(run(f"{EXPLAIN} --json {options}")) == MODEL.predict(rows).tolist()
+
+
+def test_a_header_with_decomposed_accents(run):
+    rows = X.rename(columns={"age": "âge"})
+    model = make_pipeline(clone(PREPARE), DecisionTreeClassifier(random_state=0)).fit(rows, Y)
+    Path("model.pkl").write_bytes(pickle.dumps(model))
+    Path("rows.csv").write_text(CSV.replace("age", "a\u0302ge"), "utf-8")
+    assert predictions(run(f"{EXPLAIN} --json")) == model.predict(rows).tolist()
 
 
 def test_a_pickle_needs_its_flag_under_any_name(run):
