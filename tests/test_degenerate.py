@@ -84,6 +84,19 @@ def test_columns_with_two_levels_of_names(family):
     assert_explained(model, rows, cx.Explainer(model, rows))
 
 
+@pytest.mark.parametrize(
+    "names",
+    [range(3), [2, 0, 1], pd.date_range("2020", periods=3), pd.MultiIndex.from_product([["a"], range(3)])],
+    ids=["range", "numbers", "dates", "pairs"],
+)
+def test_a_validator_on_names_that_are_not_text(names):
+    rows = X.set_axis(names, axis=1)
+    model = make_pipeline(cx.TheoryValidator(ranges=True), MODELS["tree"]()).fit(rows, Y)
+    assert_explained(model, rows, cx.Explainer(model, rows))
+    with pytest.raises(cx.InputError, match="broken by 1 of 1 rows"):
+        model.predict(rows[:1] + np.array([0, 0, 100]))
+
+
 def test_repeated_names_are_refused():
     model, twice = MODELS["tree"]().fit(X.to_numpy(), Y), X.set_axis(list("aab"), axis=1)
     with pytest.raises(cx.InputError, match="data repeats the column names 'a'"):

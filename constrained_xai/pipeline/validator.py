@@ -65,6 +65,8 @@ class TheoryValidator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if self.on_violation not in ("raise", "warn"):
             raise InputError(f"on_violation= is 'raise' or 'warn'; got {self.on_violation!r}.")
         X, theory = checked_rows(self, X, reset=True), as_theory(self.theory)
+        # scikit-learn keeps only names that are text, and a theory goes by the frame's own.
+        self._names = (X.columns if isinstance(X, pd.DataFrame) else self.get_feature_names_out()).tolist()
         if self.theory is None or self.ranges or self.rules:
             theory = _closed(Theory.infer(X, ranges=self.ranges, rules=self.rules)) | theory
         self.theory_ = theory
@@ -74,7 +76,7 @@ class TheoryValidator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Return the rows, having checked them."""
         check_is_fitted(self, "theory_")
         X = checked_rows(self, X)
-        broken = self.theory_.violations(X, feature_names=self.get_feature_names_out().tolist())
+        broken = self.theory_.violations(X, feature_names=self._names)
         if len(broken):
             message = _complaint(broken, X.shape[0])
             if self.on_violation == "raise":
