@@ -7,19 +7,35 @@ from pathlib import Path
 from typing import Any
 
 import constrained_xai as cx
+from constrained_xai.auditing.verification import Verification
+from constrained_xai.counterfactuals.answers import Answer
+from constrained_xai.counterfactuals.reasoning import Counterfactuals
+from constrained_xai.results.batch import Batch
+from constrained_xai.results.guarantees import Guarantees
+from constrained_xai.results.plans import Plans
+from constrained_xai.results.responsibility import Responsibilities
+from constrained_xai.verdicts.equivalence import Equivalence
+from constrained_xai.verdicts.flips import Flips
 
 PAGE = Path(__file__).with_name("api.md")
-RETURNED = (
-    "Contrasts",
-    "Finding",
-    "Reasons",
-    "Report",
-    "Verdict",
-)  # like results, only the library makes them
+# Like results, only the library makes these.
+RETURNED = ("Contrasts", "Finding", "Reasons", "Report", "Verdict")
+# Calls return these too, but they have no name in the package.
+UNNAMED = (
+    Answer,
+    Batch,
+    Counterfactuals,
+    Equivalence,
+    Flips,
+    Guarantees,
+    Plans,
+    Responsibilities,
+    Verification,
+)
 INTRODUCTION = """# API reference
 
-All names are in `constrained_xai`, which the manual imports as `cx`. `docs/make_api.py` writes this page from the
-docstrings.
+The names are in `constrained_xai`, which the manual imports as `cx`. Those after the plots are only returned by calls.
+`docs/make_api.py` writes this page from the docstrings.
 """
 
 
@@ -28,13 +44,17 @@ def page() -> str:
     names.sort(key=lambda name: (name != "Explainer", name.casefold()))
     plots = [(f"plots.{name}", getattr(cx.plots, name)) for name in cx.plots.__all__]
     entries = [(name, getattr(cx, name)) for name in names] + plots
+    entries += [(kind.__name__, kind) for kind in UNNAMED]
     contents = ", ".join(f"[`{name}`](#{name.replace('.', '').lower()})" for name, _ in entries)
     return "\n".join([INTRODUCTION, contents + "\n", *(_entry(name, own) for name, own in entries)])
 
 
 def _entry(name: str, value: Any) -> str:
     made_by_users = not inspect.isclass(value) or not (
-        issubclass(value, BaseException | str) or ".results." in value.__module__ or name in RETURNED
+        issubclass(value, BaseException | str)
+        or ".results." in value.__module__
+        or name in RETURNED
+        or value in UNNAMED
     )
     parts = [f"## {name}\n", f"`{name}{_signature(value)}`\n" if made_by_users else "", _text(value)]
     if inspect.isclass(value):
