@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from constrained_xai.errors import UnsupportedModelError
-from constrained_xai.jit import kernel
+from constrained_xai.jit import lean_kernel
 from constrained_xai.model.axes import NumberAxis
 from constrained_xai.model.floats import FLOAT32_OVERFLOW, just_below
 from constrained_xai.model.form import Model
@@ -136,7 +136,7 @@ def _lay_out(raw_trees: Sequence[RawTree]) -> tuple[list[np.ndarray], list[np.nd
     return orders, rights
 
 
-@kernel
+@lean_kernel
 def _preorder(left: np.ndarray, right: np.ndarray, room: int, stack: np.ndarray, found: np.ndarray) -> int:
     """Write as many nodes as fit, and return how many there are, or what is wrong."""
     count, top = 0, 1

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from constrained_xai.errors import InputError
-from constrained_xai.jit import inline, kernel
+from constrained_xai.jit import inline, lean_kernel
 from constrained_xai.model import links
 from constrained_xai.model.floats import last_true
 from constrained_xai.model.trees import rounded
@@ -64,7 +64,9 @@ class Head:
         if isinstance(self.rule, Cut):
             return ((own[:, self.rule.score] >= self.rule.at) == bool(self.rule.above)).astype(np.int64)
         if self.rule is not None and self.rule.softmax:
-            return _softmax_winners(own, scores.dtype == np.float32, np.empty(len(own), np.int64))
+            winners = np.empty(len(own), np.int64)
+            _softmax_winners(own, scores.dtype == np.float32, winners)
+            return winners
         return own.argmax(axis=1)
 
     def predict(self, scores: np.ndarray) -> np.ndarray:
@@ -124,8 +126,7 @@ def winner(scores: np.ndarray, softmax: bool, float32: bool) -> int:
     return best
 
 
-@kernel
-def _softmax_winners(scores: np.ndarray, float32: bool, winners: np.ndarray) -> np.ndarray:
+@lean_kernel
+def _softmax_winners(scores: np.ndarray, float32: bool, winners: np.ndarray) -> None:
     for row in range(len(scores)):
         winners[row] = winner(scores[row], True, float32)
-    return winners

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from constrained_xai.jit import inline, kernel, lean_kernel
+from constrained_xai.jit import inline, lean_kernel
 
 BLOCK = 256  # of rows, which stay in the cache while their columns are read one by one
 FEW_CUTS = 16  # up to here, vector comparisons with every cut are quicker than a bisection
@@ -14,14 +14,15 @@ Steps = tuple[int, int]  # how far apart the rows, and the columns, of a matrix 
 
 def locate_numbers(numbers: np.ndarray, cuts: np.ndarray, offsets: np.ndarray, cells: np.ndarray) -> None:
     """Fill in the cells. The cuts of column ``c`` are ``cuts[offsets[c]:offsets[c + 1]]``."""
-    _locate(*_flat(numbers), cuts, offsets, len(cells), cells.ravel("K"), _steps(cells))
+    scratch = np.empty(BLOCK), np.empty(BLOCK, np.int64)
+    _locate(*_flat(numbers), cuts, offsets, len(cells), cells.ravel("K"), _steps(cells), *scratch)
 
 
 def first_refused(
     cells: np.ndarray, columns: np.ndarray, offsets: np.ndarray, refused: np.ndarray
 ) -> dict[int, int]:
     """Map each row that has a refused cell in these columns to the first such column."""
-    culprits = np.empty(len(cells), np.int32)
+    culprits = np.full(len(cells), -1, np.int32)
     if not (len(columns) and _find_refused(*_flat(cells), columns, offsets, refused, culprits)):
         return {}
     return {row: int(culprits[row]) for row in np.flatnonzero(culprits >= 0).tolist()}
@@ -60,7 +61,7 @@ def _count_cuts_below(cuts: np.ndarray, values: np.ndarray, size: int, counts: n
         left -= half
 
 
-@kernel
+@lean_kernel
 def _locate(
     numbers: np.ndarray,
     steps: Steps,
@@ -69,8 +70,9 @@ def _locate(
     n_rows: int,
     cells: np.ndarray,
     cell_steps: Steps,
+    values: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
-    values, counts = np.empty(BLOCK), np.empty(BLOCK, np.int64)
     for first in range(0, n_rows, BLOCK):
         size = min(BLOCK, n_rows - first)
         for column in range(len(offsets) - 1):
@@ -92,8 +94,8 @@ def _find_refused(
     refused: np.ndarray,
     culprits: np.ndarray,
 ) -> bool:
-    """Write the first column in which each row is refused, or -1, and say whether any row is."""
-    found, culprits[:] = False, -1
+    """Write the first column in which each row is refused, and say whether any row is."""
+    found = False
     for first in range(0, len(culprits), BLOCK):
         for column in columns:
             own = refused[offsets[column] :]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from constrained_xai.jit import inline, kernel
+from constrained_xai.jit import inline, lean_kernel
 from constrained_xai.model.sets import contains
 from constrained_xai.model.table import Table
 from constrained_xai.theory.clauses import Clauses
@@ -201,7 +201,7 @@ def _dummy_code(numbers: np.ndarray, row: int, columns: np.ndarray, first: int, 
     return code if n_zeros + (code < width) == width else -1
 
 
-@kernel
+@lean_kernel
 def _read(plan: Plan, cells: np.ndarray, numbers: np.ndarray, own: np.ndarray) -> None:
     """Write each member's own cell, or -1."""
     for row in range(len(own)):
@@ -223,7 +223,7 @@ def satisfied(clauses: Clauses, clause: int, points: np.ndarray, row: int) -> bo
     return False
 
 
-@kernel
+@lean_kernel
 def _settle(
     plan: Plan,
     definitions: Clauses,
@@ -252,7 +252,7 @@ def _settle(
     return n_faulty
 
 
-@kernel
+@lean_kernel
 def _move(
     plan: Plan,
     points: np.ndarray,
