@@ -34,6 +34,12 @@ class _Library(JITCodeLibrary):
 class _StepLibrary(_Library):
     """Holds one step, and knows the libraries that it needs."""
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")  # one huge function is slow to optimise
+        super().add_ir_module(module)
+
     def finalize(self) -> None:
         self._finalized = True
 
@@ -46,10 +52,7 @@ class _KernelLibrary(_Library):
         for library in set(self._linking_libraries):
             if isinstance(library, _StepLibrary):  # no one else calls this copy, so LLVM may reshape it
                 for function in library.get_defined_functions():
-                    own = self._final_module.get_function(function.name)
-                    own.linkage = Linkage.internal
-                    if b"alwaysinline" not in b" ".join(own.attributes):
-                        own.add_function_attribute("noinline")  # one huge function is slow to optimise
+                    self._final_module.get_function(function.name).linkage = Linkage.internal
         super()._optimize_final_module()
 
 
