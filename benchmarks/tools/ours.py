@@ -34,7 +34,7 @@ def prepare(workload: Workload, query: str, cap: float) -> Ready:
 
 
 def explainer_for(workload: Workload, query: str, n_jobs: int = 1) -> Any:
-    options = {"n_jobs": n_jobs, "progress": False}
+    options: dict[str, Any] = {"n_jobs": n_jobs, "progress": False}
     if query.startswith("shap"):
         return cx.Explainer(workload.model, workload.background(BACKGROUNDS.get(query, 0)), **options)
     # The groups that the peers get, and none that we would find ourselves.
