@@ -69,9 +69,9 @@ def __dir__() -> list[str]:
 def _homes() -> dict[str, str]:
     """Return the module of each public name, as the imports above give it."""
     import ast
-    from pathlib import Path
+    import pkgutil
 
-    tree = ast.parse(Path(__file__).read_bytes())
+    tree = ast.parse(pkgutil.get_data(__name__, "__init__.py") or b"")
     block = next(node for node in tree.body if isinstance(node, ast.If))
     imports = [node for node in block.body if isinstance(node, ast.ImportFrom)]
     return {alias.name: str(node.module) for node in imports for alias in node.names}

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tomllib
+import zipfile
 from pathlib import Path
 
 import constrained_xai as cx
@@ -47,3 +48,14 @@ def test_type_checkers_see_the_names_that_python_gives():
     assert {*dir(cx)} == {*cx.__all__, "demo", "plots"} >= {"Explainer", "audit", "TheoryValidator"}
     assert all(getattr(cx, name) is checked[name] for name in dir(cx))
     assert not hasattr(cx, "Explainr")
+
+
+def test_the_names_are_found_in_a_zip_file(tmp_path):
+    with zipfile.ZipFile(archive := tmp_path / "library.zip", "w") as file:
+        for name in ("constrained_xai/__init__.py", "constrained_xai/errors.py"):
+            file.write(ROOT / name, name)
+    program = "import sys; sys.path[:0] = sys.argv[1:]; import constrained_xai as cx; print(cx.InputError)"
+    done = subprocess.run(
+        [sys.executable, "-S", "-P", "-c", program, archive], capture_output=True, text=True
+    )
+    assert done.stdout == "<class 'constrained_xai.errors.InputError'>\n", done.stderr
