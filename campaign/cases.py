@@ -62,7 +62,8 @@ def random_case(random: np.random.Generator, family: str) -> Case:
         predict = (lambda own: model.predict_proba(own)[:, 1]) if probable else model.predict
         scores = np.reshape(frameworks.raw_scores(model, rows), (*shape, -1)).astype(float)
 
-    outputs, options = np.ravel(predict(rows)), {}
+    outputs = np.ravel(predict(rows))
+    options: dict[str, Any] = {}
     if task.endswith("threshold"):  # on a value that occurs, to test the tie
         options["threshold"] = float(
             np.clip(random.choice(outputs), *[(-np.inf, np.inf), (0.01, 0.99)][probable])
@@ -133,7 +134,7 @@ def _random_theory(
             lawful &= reduce(np.logical_or, map(partial(along, n_axes=len(features)), axes, masks))
     types = {own.name: cx.Integer(0, TOP) for own in features if own.kind in ("integer", "tied")}
     tied = [own.name for own in features if own.kind == "tied"]
-    ties = [cx.Tie(name, f"high{name}", [0, 1], cuts=[TIE_CUT]) for name in tied]
+    ties = [cx.Tie(name, f"high{name}", [0, 1], cuts=(TIE_CUT,)) for name in tied]
     return cx.Theory(types, rules, ties=ties), lawful
 
 

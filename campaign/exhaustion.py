@@ -124,7 +124,7 @@ class Examination:
             replayed in (None, contrast.prediction), "the model predicts otherwise for the counterfactual"
         )
 
-    def _responsibility(self, definition: str) -> None:
+    def _responsibility(self, definition: Any) -> None:
         for number, truth, found in self._each(self.explainer.responsibility(self.X, definition=definition)):
             with self.tally.checking("responsibility", "exhaustion", number):
                 right = truth.responsibility(definition)
