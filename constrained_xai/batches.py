@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import islice
 from time import monotonic
@@ -20,6 +20,7 @@ PART_SECONDS = 0.2  # parts grow until one takes this long, which keeps the bar 
 QUIET_SECONDS = 2.0  # with progress="auto", shorter batches show no bar
 PARTS_PER_WORKER = 16  # rows differ a lot in cost, so workers need many parts to finish together
 PARTS_AHEAD = 4  # for each thread: enough to work on past a slow part, and few enough to keep memory flat
+WAIT_SECONDS = 0.1  # at a time, as Ctrl-C cannot end a wait on Windows
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,9 @@ def _on_threads(parcel: _Parcel, parts: Iterator[Any], workers: int) -> Iterator
     try:
         pending = deque(pool.submit(parcel.work_on, part) for part in islice(parts, PARTS_AHEAD * workers))
         while pending:
-            result = pending.popleft().result()
-            pending.extend(pool.submit(parcel.work_on, part) for part in islice(parts, 1))
-            yield result
+            if wait([pending[0]], WAIT_SECONDS).done:
+                pending.extend(pool.submit(parcel.work_on, part) for part in islice(parts, 1))
+                yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
