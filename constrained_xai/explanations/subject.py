@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,7 +25,7 @@ class Subject:
     runner: Runner
     time_limit: float
     _settings: dict[Space, Setting] = field(default_factory=dict)
-    _last_moves: dict[Setting, tuple[Actions, Moves]] = field(default_factory=dict)
+    _last_moves: dict[Setting, tuple[str, Moves]] = field(default_factory=dict)
 
     def setting(self, layout: Layout) -> Setting:
         """Return the setting for rows of this layout."""
@@ -67,7 +66,8 @@ class Subject:
 
     def _moves(self, actions: Actions, setting: Setting) -> Moves:
         """Keep the last ones, as call after call usually brings the same actions."""
+        spelling = repr(vars(actions))  # equal actions can differ: in a dict's order, or in 1 for True
         last = self._last_moves.get(setting)
-        if last is None or last[0] != actions:
-            last = self._last_moves[setting] = deepcopy(actions), Moves.of(actions, setting, self.deployment)
+        if last is None or last[0] != spelling:
+            last = self._last_moves[setting] = spelling, Moves.of(actions, setting, self.deployment)
         return last[1]

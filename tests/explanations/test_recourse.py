@@ -1,6 +1,7 @@
 import pickle
 from copy import deepcopy
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -123,6 +124,24 @@ def test_value_and_range_stop_at_the_largest_step(dtype, sign):
     (interval,) = plan.conditions[0].intervals
     assert (interval[sign > 0], interval[2 + (sign > 0)]) == (sign * 29_975, True)
     assert explainer.recourse(data.iloc[0], cx.Actions(max_step={"income": 29_949})).status == "impossible"
+
+
+@pytest.mark.parametrize(
+    ("step", "status"), [(Fraction(9, 2), "impossible"), (Fraction(11, 2), "proved"), (10**30, "proved")]
+)
+def test_a_step_is_any_real_number(step, status):
+    explainer = fitted_tree(pd.DataFrame({"years": [0.5, 10.5]}), [0, 1])
+    assert explainer.recourse({"years": 0.5}, cx.Actions(max_step={"years": step})).status == status
+
+
+def test_a_plan_does_not_depend_on_the_actions_before_it():
+    data = pd.get_dummies(pd.DataFrame({"job": ["clerk", "cook", "pilot"]}))
+    explainer = fitted_tree(data, data.job_pilot)
+    for weights, cost in (({"job_cook": 2, "job_pilot": 3}, 3), ({"job_pilot": 3, "job_cook": 2}, 2)):
+        actions = cx.Actions(weights=weights)
+        assert explainer.recourse(data.iloc[0], actions).cost == cost
+    actions.weights["job_cook"] = 5
+    assert explainer.recourse(data.iloc[0], actions).cost == 5
 
 
 def test_listed_numbers_are_the_only_ones_proposed():

@@ -226,7 +226,9 @@ def _reaches(actions: Actions, names: _Names) -> tuple[Reach, ...]:
         *((names.ordered(name, "decrease"), np.inf, 0.0) for name in actions.decrease),
         *((names.ordered(name, "max_step"), step, step) for name, step in actions.max_step.items()),
     ]
-    return tuple(Reach(own.feature, Line.of(own), down, up, own.tie is None) for own, down, up in limits)
+    return tuple(
+        Reach(own.feature, Line.of(own), float(down), float(up), own.tie is None) for own, down, up in limits
+    )
 
 
 def _rulers(
