@@ -77,7 +77,8 @@ class SatOracle:
             return NONE
         if self._row != self.clock.state["starts"][0]:
             self._restart()
-        surcharges, effort = blocks.surcharges(prices, least), Effort(self.clock, nodes)
+        surcharges = blocks.surcharges(prices, least)
+        effort = Effort(self.clock, nodes + 1)  # as in the engine, what follows outright takes no node
         hard = (-literals[surcharges == np.inf]).tolist()
         own = np.searchsorted(blocks.edges, blocks.offsets[:-1] + near, "right") - 1
         self._solver.set_phases(np.where(np.isin(blocks.bound, own), literals, -literals).tolist())

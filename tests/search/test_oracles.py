@@ -110,6 +110,15 @@ def test_sat_oracle_finds_the_cheapest_point_of_a_circuit(seed):
         assert costs[2 * np.arange(n) + point].sum() == pytest.approx(least)
 
 
+def test_a_wide_circuit_gives_up_its_idle_inputs_in_groups(monkeypatch):
+    requests, find = [], SatOracle.find
+    monkeypatch.setattr(SatOracle, "find", lambda *arguments: requests.append(1) or find(*arguments))
+    explainer = cx.Explainer(cx.Circuit.from_cnf([[100], [200]], 300))
+    reason = explainer.abductive(np.ones(300), widen=False)
+    assert reason.features == (explainer.feature_names[99], explainer.feature_names[199])
+    assert len(requests) < 100
+
+
 def test_time_runs_out_on_a_pigeonhole_theory():
     holes = range(11)
     rules = ["out or " + " or ".join(f"p{bird}h{hole}" for hole in holes) for bird in range(12)]
