@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Barrier
@@ -119,6 +120,17 @@ def test_a_read_only_install(tmp_path, home_is_writable):
     caches = list(tmp_path.rglob("*.nbi"))
     assert bool(caches) == home_is_writable
     assert all(own.is_relative_to(home) for own in caches)
+
+
+def test_an_install_in_a_zip_file(tmp_path):
+    """That is how Spark and Dask ship code to their workers."""
+    with zipfile.ZipFile(archive := tmp_path / "code.zip", "w") as files:
+        for module in (ROOT / "constrained_xai").rglob("*.py"):
+            files.write(module, module.relative_to(ROOT))
+    file, order = run_python(
+        ONE_KERNEL, folder=tmp_path, PYTHONPATH=str(archive), XDG_CACHE_HOME=str(tmp_path)
+    )
+    assert Path(file).is_relative_to(archive) and order == [0, 1, 2]
 
 
 EXTRAS = [
