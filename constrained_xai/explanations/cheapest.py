@@ -96,12 +96,8 @@ class Cheapest:
 
 @step
 def restart(search: Search, lower: float, step: float, cost: float = np.inf) -> None:
-    search.bounds[_LOWER], search.bounds[_COST], search.bounds[_STEP], search.points[0, 0] = (
-        lower,
-        cost,
-        step,
-        -1,
-    )
+    search.bounds[_LOWER], search.bounds[_COST], search.bounds[_STEP] = lower, cost, step
+    search.points[0, 0] = -1
 
 
 @step

@@ -30,9 +30,7 @@ class Desk(NamedTuple):
     search: Search  # from ``own`` for ``point``, among the possible cells
     hits: np.ndarray
     distances: np.ndarray  # from the row, for plans
-    costs: (
-        np.ndarray
-    )  # of a plan's changes, which the search may round; for a reason, the literals that bar a cell
+    costs: np.ndarray  # of a plan's changes; for a reason, how many literals bar the cell
 
     @classmethod
     def over(cls, space: Space, ordinary: np.ndarray) -> Desk:

@@ -95,15 +95,17 @@ class Setting:
 
     def session(self) -> Session:
         """Return this thread's session for batches, whose oracles last from one to the next."""
-        if not hasattr(self._threads, "oracles"):
-            self._threads.clock, self._threads.oracles = Clock.create(), {}
-        return Session(self, self._threads.clock, self._threads.oracles)
+        own = self._threads
+        if not hasattr(own, "oracles"):
+            own.clock, own.oracles = Clock.create(), {}
+        return Session(self, own.clock, own.oracles)
 
     def desk(self) -> Desk:
         """Return this thread's desk. What a query leaves on it, the next one overwrites."""
-        if not hasattr(self._threads, "desk"):
-            self._threads.desk = Desk.over(self.space, self._ordinary)
-        return self._threads.desk
+        own = self._threads
+        if not hasattr(own, "desk"):
+            own.desk = Desk.over(self.space, self._ordinary)
+        return own.desk
 
     def problem(
         self, question: Question, twin: tuple[int, int] | None = None, *, keep_rules: bool = True
@@ -190,6 +192,7 @@ class Setting:
 
     @cached_property
     def _threads(self) -> threading.local:
+        """Read it once in a call: threads that come first together each make one, and the last stays."""
         return threading.local()
 
     @cached_property

@@ -13,9 +13,7 @@ from constrained_xai.explanations.setting import Setting
 from constrained_xai.jit import int64, lean_kernel, step
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, Oracle, find, mark_hits, run
 
-SHARE_OF_ONE_SEARCH = (
-    2  # a search gets at most this fraction of the nodes left, so that none starves the rest
-)
+SHARE_OF_ONE_SEARCH = 2  # it gets the nodes left divided by this, so that none starves the rest
 
 
 class _Growth(NamedTuple):

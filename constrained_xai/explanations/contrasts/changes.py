@@ -26,9 +26,7 @@ class Change(NamedTuple):
     point: np.ndarray | None = None
     ranges: np.ndarray | None = None  # a box around the point that is all decided alike, as packed bits
     cost: float | None = None
-    stops: dict[int, tuple[float, float]] | None = (
-        None  # of a plan: the values in reach, where a cell goes beyond
-    )
+    stops: dict[int, tuple[float, float]] | None = None  # of a plan; see ``Moves.stops``
 
     @property
     def counterfactuals(self) -> tuple[np.ndarray, ...]:
@@ -47,15 +45,11 @@ def describe_change(
     if literals.by_condition:  # the broken conditions say it all
         return Change(Status.PROVED, point, cost=int(literals.broken(point).sum()))
     desk = session.setting.desk()
-    desk.own[:], desk.point[:], desk.allowed[:] = (
-        row.point,
-        point,
-        session.setting.ordinary(row.point) & within,
-    )
+    desk.own[:], desk.point[:] = row.point, point
+    desk.allowed[:] = session.setting.ordinary(row.point) & within
     cost, ranged = run(_approach, session.oracle(question), desk)
-    return Change(
-        Status.PROVED, desk.point.copy(), ranges_around(session, row, question, desk, ranged), int(cost)
-    )
+    ranges = ranges_around(session, row, question, desk, ranged)
+    return Change(Status.PROVED, desk.point.copy(), ranges, int(cost))
 
 
 @step
@@ -107,13 +101,13 @@ def mark_allowed_hits(oracle: Oracle, desk: Desk, feature: int) -> bool:
 
 @step
 def spread(desk: Desk, feature: int) -> None:
-    """Make the ranges of a lone change: the run of hits around it, and the hits that have no order."""
+    """Make the ranges of a lone change: the run of hits around it, and the hits that have no order.
+
+    A cell that is not allowed is left out, but does not end the run.
+    """
     first, hits, ranges = desk.offsets[feature], desk.hits, desk.ranges
-    start, own, unordered = (
-        first + desk.point[feature],
-        first + desk.own[feature],
-        first + desk.n_ordered[feature],
-    )
+    start, own = first + desk.point[feature], first + desk.own[feature]
+    unordered = first + desk.n_ordered[feature]
     hold(desk, ranges)
     for direction in (1, -1):
         cell = start + direction

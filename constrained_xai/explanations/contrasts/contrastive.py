@@ -36,12 +36,8 @@ class Contrasting:
         if self.level == "feature":
             cost, ranged = run(_first_round, oracle, desk, row.point)
             if cost:
-                return Change(
-                    Status.PROVED,
-                    desk.point.copy(),
-                    ranges_around(session, row, question, desk, ranged),
-                    int(cost),
-                )
+                ranges = ranges_around(session, row, question, desk, ranged)
+                return Change(Status.PROVED, desk.point.copy(), ranges, int(cost))
         literals, possible = Literals.of(setting, row.point, self.level), setting.space.possible(row.point)
         search = Cheapest(possible, row.point, literals.costs(), setting.space.offsets, lower=1)
         if self.level == "feature":

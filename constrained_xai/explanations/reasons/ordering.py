@@ -39,13 +39,8 @@ def deletion_order(setting: Setting, row: Row, literals: Literals) -> np.ndarray
 def _stakes(setting: Setting, row: Row) -> np.ndarray:
     """Return, for each feature, how much of the decision's margins the trees would lose if it went the other way."""
     model, stakes = setting.space.model, np.zeros(len(setting.names))
-    _add_stakes(
-        model.trees,
-        setting.space.splits,
-        _worth(row.stay, model.n_scores, model.arithmetic.factor),
-        row.point,
-        stakes,
-    )
+    worth = _worth(row.stay, model.n_scores, model.arithmetic.factor)
+    _add_stakes(model.trees, setting.space.splits, worth, row.point, stakes)
     return stakes
 
 

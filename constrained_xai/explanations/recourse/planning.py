@@ -74,22 +74,15 @@ class Planning:
                 others = literals.some_kept([literals.broken(route.counterfactuals[0]) for route in routes])
                 oracle = session.oracle_for(Problem(setting.space, question, extra=(others,)))
             search = self._cheapest(oracle, desk, prices)
-            if (point := search.point) is not None:
+            point, status = search.point, search.status
+            if point is not None:
                 desk.point[:], desk.allowed[:] = point, allowed
                 if not moves.by_distance:
                     run(_come_nearer, oracle, desk)
                 cost, ranged = run(_look_around, session.oracle(question), desk)
                 ranges = ranges_around(session, row, question, desk, ranged)
-                routes.append(
-                    Change(
-                        search.status,
-                        desk.point.copy(),
-                        ranges,
-                        float(cost),
-                        moves.stops(row.point, row.given),
-                    )
-                )
-            status = search.status
+                stops = moves.stops(row.point, row.given)
+                routes.append(Change(status, desk.point.copy(), ranges, float(cost), stops))
         return routes, status
 
     def _cheapest(self, oracle: Oracle, desk: Desk, prices: _Prices) -> Cheapest:
@@ -141,11 +134,8 @@ def _price(
             desk.distances[cell] = distances[cell] if moves else 0.0
             cost = desk.costs[cell] = desk.distances[cell] if by_distance else weights[cell] * moves
             if cost > 0:
-                least, most, least_weight = (
-                    min(least, cost),
-                    max(most, cost),
-                    min(least_weight, weights[cell]),
-                )
+                least, most = min(least, cost), max(most, cost)
+                least_weight = min(least_weight, weights[cell])
                 whole &= cost == np.floor(cost)
     return least, most, least_weight, whole
 

@@ -34,7 +34,7 @@ def scan(engine: Engine, point: np.ndarray, variable: int, cells: np.ndarray) ->
         other = grid.variables[number]
         work.point[number] = grid.slot[other.first + point[number]]
         work.movable[number] = work.whole[number] = number == variable
-        work.slots[other.first + work.point[number]].price, work.stale[number] = 0, True
+        work.stale[number] = True  # the next search must load its root again
         become_slot(work.root[number], number, work.point[number], other.n_interval)
     domain, start, complete = work.root[variable], work.point[variable], 1
     domain.low, domain.high = 0, own.n_interval - 1
