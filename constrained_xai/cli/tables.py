@@ -82,7 +82,10 @@ class Rows:
         """Return the model's columns. Those ``aside`` are no features unless the model needs them."""
         others = {self.options.index, *aside}
         if model is None:
-            return pd.DataFrame({name: self.column(name) for name in self.frame if name not in others})
+            if "" in self.frame and "" not in others:  # pandas and R save their row numbers so
+                warnings.warn(f"A column of {self.path!r} has no name, and is left out.", stacklevel=1)
+            names = [name for name in self.frame if name not in {*others, ""}]
+            return pd.DataFrame({name: self.column(name) for name in names})
         source = load_source(model)
         names = self._by_position(source, others) if source.columns is None else self._by_name(source, others)
         axes = source.read(Reader.create(source).default_layout).axes

@@ -270,6 +270,12 @@ def test_theory(run):
     assert "invalid" in run(f"{EXPLAIN} --theory theory.toml", 1)
 
 
+def test_saved_row_numbers_are_no_feature(run):
+    expected = run("theory rows.csv --json")
+    X.to_csv("rows.csv")
+    assert run("theory rows.csv --json") == expected
+
+
 def test_the_demo_runs_twice(run, monkeypatch):
     monkeypatch.setattr("constrained_xai.cli.demo.AUDITED_ROWS", 12)
     monkeypatch.setattr("constrained_xai.cli.demo.loan_audit", functools.cache(loan_audit))
