@@ -81,7 +81,9 @@ def test_names_that_are_not_text_stay_the_users(make, names):
 def test_columns_with_two_levels_of_names(family):
     rows = X.set_axis(pd.MultiIndex.from_tuples([("a", 1), ("a", 2), ("b", 1)]), axis=1)
     model = MODELS[family]().fit(rows, Y)
-    assert_explained(model, rows, cx.Explainer(model, rows))
+    assert_explained(model, rows, explainer := cx.Explainer(model, rows))
+    if family == "tree":  # XGBoost joins the levels into one text
+        assert explainer.recourse(rows.iloc[0], cx.Actions(immutable=[rows.columns[2]])).status == "proved"
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def column_feature(
         )
     values = np.fromiter([*kind.levels, np.nan], object)
     codes = axis.locate(values)
-    feature = _level_feature(name, (column,), kind, values, axis.refused[codes], kind.levels, None)
+    feature = _level_feature(name, (column,), kind, values, axis.refused[codes], tuple(kind.levels), None)
     feature.codes[:] = codes[feature.codes]
     return feature
 

@@ -68,8 +68,8 @@ class OneHot(Sourced):
     ('clerk', 'cook')
     """
 
-    columns: tuple[str, ...] = ()
-    levels: tuple[Any, ...] = ()
+    columns: Sequence[str] = ()  # kept as tuples
+    levels: Sequence[Any] = ()
     _: KW_ONLY
     baseline: Any = None
 
@@ -90,7 +90,7 @@ class OneHot(Sourced):
     @property
     def all_levels(self) -> tuple[Any, ...]:
         """The columns' levels, then the baseline."""
-        return self.levels if self.baseline is None else (*self.levels, self.baseline)
+        return tuple(self.levels) if self.baseline is None else (*self.levels, self.baseline)
 
     def over(self, name: str, columns: Sequence[str]) -> OneHot:
         """Fill in the columns and the levels that were left to the names."""
@@ -149,7 +149,7 @@ class Tie(Sourced):
     second: str
     levels: Any  # kept as pairs (value of the first, value of the second), or with cuts as a tuple
     _: KW_ONLY
-    cuts: tuple[float, ...] | None = None
+    cuts: Sequence[float] | None = None
     right: bool = False
 
     def __post_init__(self) -> None:

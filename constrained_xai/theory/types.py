@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -129,7 +129,7 @@ class Integer(Number):
 class Leveled(FeatureType):
     """What ``Categorical``, ``Ordinal`` and ``Boolean`` share."""
 
-    levels: tuple[Any, ...]
+    levels: Sequence[Any]  # kept as a tuple
     _: KW_ONLY
     closed: bool | None = True
 
@@ -216,7 +216,9 @@ def sorted_levels(levels: Iterable[Any]) -> list[Any]:
 
 
 def plain(value: Any) -> Any:
-    """Turn a NumPy number or text into Python's own."""
+    """Turn a NumPy number or text into Python's own, also in a column's name of several levels."""
+    if type(value) is tuple:
+        return tuple(map(plain, value))
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
 
