@@ -22,6 +22,7 @@ from benchmarks.workloads import Workload, cached
 
 Measures = dict[str, float]
 PROCESS_LIMIT = 90  # seconds; within the cap, so that no process is left behind
+REPEATED_SECONDS = 0.5
 SHAP_FACTOR = 20  # SHAP values are cheap, so they get more rows
 FIRST_ANSWER = """
 import pathlib, sys, time
@@ -82,7 +83,11 @@ def _warm(workload: Workload, query: str, n_jobs: int = 1) -> Callable[[Any], An
 
 
 def _best(call: Callable[[Any], Any], rows: Any) -> float:
-    return min(timed(call, rows)[0] for _ in range(2))
+    """Return the least time of two calls, or of more where they are too quick for two to tell."""
+    seconds: list[float] = []
+    while len(seconds) < 2 or sum(seconds) < REPEATED_SECONDS:
+        seconds.append(timed(call, rows)[0])
+    return min(seconds)
 
 
 def _sizes(rows: int) -> dict[str, int]:
@@ -100,21 +105,12 @@ def _working_mb(call: Callable[[Any], Any], rows: Any) -> tuple[float, float]:
 
 
 def _one_row(workload: Workload, rows: int) -> Measures:
-    """Time calls with a Series, less the time that they spend in the model's own ``predict``."""
-    replays, predict, measures = [], workload.model.predict, {}
-
-    def watched(rows: Any, **options: Any) -> Any:
-        seconds, predictions = timed(lambda given: predict(given, **options), rows)
-        replays.append(seconds)
-        return predictions
-
-    workload.model.predict = watched
+    """Time whole calls with a Series, the replay through the model included."""
+    measures = {}
     for query in ("reason", "widened", "contrast", "shap"):
-        call, own = _warm(workload, query), []
-        for _, row in workload.rows(rows).iterrows():
-            replays.clear()
-            own.append(timed(call, row)[0] - sum(replays))
-        measures[f"one row, ms: {query}"] = 1e3 * median(own)
+        call = _warm(workload, query)
+        seconds = [timed(call, row)[0] for _, row in workload.rows(rows).iterrows()]
+        measures[f"one row, ms: {query}"] = 1e3 * median(seconds)
     return measures
 
 
@@ -132,7 +128,7 @@ def _scaling(workload: Workload, rows: int) -> Measures:
     for query, size in _sizes(rows).items():
         call, few = _warm(workload, query), workload.rows(max(1, size // 4))
         many = few.iloc[list(range(len(few))) * 10]
-        measures[f"ten times the rows, time ratio: {query}"] = timed(call, many)[0] / _best(call, few)
+        measures[f"ten times the rows, time ratio: {query}"] = _best(call, many) / _best(call, few)
         growth = _working_mb(call, many)[1] - _working_mb(call, few)[1]
         measures[f"ten times the rows, more working MB: {query}"] = growth
     return measures

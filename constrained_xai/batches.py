@@ -17,6 +17,7 @@ from constrained_xai.errors import InputError
 Result = TypeVar("Result")
 
 PART_SECONDS = 0.2  # parts grow until one takes this long, which keeps the bar moving at little cost
+MOST_GROWTH = 32  # from one part to the next, as a few quick rows say little about the others
 QUIET_SECONDS = 2.0  # with progress="auto", shorter batches show no bar
 PARTS_PER_WORKER = 16  # rows differ a lot in cost, so workers need many parts to finish together
 PARTS_AHEAD = 4  # for each thread: enough to work on past a slow part, and few enough to keep memory flat
@@ -131,4 +132,4 @@ def _in_turn(
         yield rows, result
         first = rows.stop
         if seconds < PART_SECONDS / 2:
-            step = min(most, step * (16 if seconds < PART_SECONDS / 32 else 2))
+            step = min(most, step * min(MOST_GROWTH, int(PART_SECONDS / max(seconds, 1e-9))))

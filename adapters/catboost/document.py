@@ -40,6 +40,7 @@ class Document:
             numbers = [own[f"{key}_index"] for own in group]
             require(numbers == list(range(len(group))), "its columns are misnumbered")
         self.names = [own.get("feature_id", "") for own in by_column]
+        require(all(isinstance(name, str) for name in self.names), "the names of its columns are not text")
         self.hashes = {own["flat_feature_index"]: own.get("values") or [] for own in categorical}
         self.info = content.get("model_info", {})
         self.scale, bias = content["scale_and_bias"]

@@ -173,6 +173,9 @@ def _leaves(tree: dict[str, Any]) -> np.ndarray:
 def _raw_tree(tree: dict[str, Any], cut: np.ndarray, value: np.ndarray, score: int) -> RawTree:
     left, right = np.array(tree["left_children"], np.int64), np.array(tree["right_children"], np.int64)
     missing_left, ranges = np.array(tree["default_left"], bool), {}
+    require(
+        (missing_left == tree["default_left"]).all(), "a node sends missing values neither left nor right"
+    )
     if len(tree.get("categories_nodes", ())):
         codes = np.asarray(tree["categories"], np.float64)
         spans = np.c_[cast_below(codes), cast_below(codes + 1)]  # a fraction is cut off

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from constrained_xai.jit import inline, int64, step
+from constrained_xai.jit import Record, inline, int64, step
 from constrained_xai.search.ensemble.domains import commit, reach_of, trim
 from constrained_xai.search.ensemble.regions import (
     Grid,
@@ -23,8 +23,7 @@ from constrained_xai.search.ensemble.regions import (
 from constrained_xai.search.ensemble.state import Span, Stack, Work
 from constrained_xai.search.ensemble.tableau import Tableau
 
-LOOK_AHEAD = 16  # candidates whose children are bounded; their losses add up, and often close the node
-EAGER_TURNS = 2  # a lone child of one of the first candidates is taken at once; later ones are weak
+LOOK_AHEAD = 24  # candidates whose children are bounded; their losses add up, and often close the node
 
 
 @inline
@@ -130,45 +129,85 @@ def branch(
     frame: int,
     count: int,
 ) -> int:
-    """Replace a frame by the children of the best candidate, the most promising on top. Return the new top."""
-    best_score, variable, slot, rooms = -1.0, 0, 0, (0.0, 0.0, 0.0)
-    children, trial = work.children, work.trial[0]
+    """Replace a frame by the children of the best candidate, the most promising on top. Return the new top.
+
+    A candidate with a lone child narrows the frame there and then.
+    """
+    best_score, best, children = -1.0, work.candidates[0], work.children
     for number in range(span.first_sum, span.stop_sum):
         work.margin[number] = 0
-    for turn in range(min(count, LOOK_AHEAD)):
+    for _ in range(min(count, LOOK_AHEAD)):
         candidate = work.candidates[0]
         for other in work.candidates[:count]:
             if other.score > candidate.score:
                 candidate = other
-        candidate.score, score, n_alive = -2.0, 1.0, 0
+        candidate.score, score, n_alive, last = -2.0, 1.0, 0, 0
         for child in range(3):
-            work.trial[0], room = stack.domains[frame, candidate.variable], -1.0
-            if _become_child(grid, work, trial, candidate.slot, child):
-                room = _look_ahead(grid, tableau, sums, stack, work, span, frame, trial, child)
+            room = children[child].room = _room(
+                grid, tableau, sums, stack, work, span, frame, candidate, child
+            )
             if room >= 0:
-                score, n_alive = score * (1.0001 - room), n_alive + 1
-                room += 1e-9 * has_slot(
-                    trial, work.near[trial.variable], grid.variables[trial.variable].n_interval
-                )
-            children[child].room = room
-        decided = n_alive == 0 or (n_alive == 1 and turn < EAGER_TURNS)
-        if decided or score > best_score:
-            best_score, variable, slot = score, int64(candidate.variable), int64(candidate.slot)
-            rooms = (children[0].room, children[1].room, children[2].room)
-        if decided:
-            break
+                score, n_alive, last = score * (1.0001 - room), n_alive + 1, child
+        if n_alive == 0:
+            return frame - 1
+        if n_alive == 1:
+            _enter(grid, tableau, stack, work, span, frame, candidate, last)
+        elif score > best_score:
+            best_score, best = score, candidate
+            for own in children:
+                own.best_room = own.room
         _charge(tableau, work, span)
-    n_alive = (rooms[0] >= 0) + (rooms[1] >= 0) + (rooms[2] >= 0)
-    for copy in range(frame + 1, frame + n_alive):
+    if best_score < 0:
+        return frame
+    top = frame - 1
+    for own in children:
+        top += own.best_room >= 0
+    for copy in range(frame + 1, top + 1):
         _copy_frame(stack, span, frame, copy)
     for child in range(3):
-        if rooms[child] >= 0:
+        room = children[child].best_room
+        if room >= 0:
             place = frame
             for rival in range(3):
-                place += 0 <= rooms[rival] < rooms[child] or (rooms[rival] == rooms[child] and rival > child)
-            _become_child(grid, work, stack.domains[place, variable], slot, child)
-            commit(grid, tableau, stack, work, span, place, variable)
-    return frame + n_alive - 1
+                less = children[rival].best_room
+                place += 0 <= less < room or (less == room and rival > child)
+            _enter(grid, tableau, stack, work, span, place, best, child)
+    return top
+
+
+@inline
+def _room(
+    grid: Grid,
+    tableau: Tableau,
+    sums: np.ndarray,
+    stack: Stack,
+    work: Work,
+    span: Span,
+    frame: int,
+    candidate: Record,
+    child: int,
+) -> float:
+    """Look ahead at one child. The one with the preferred slot wins a tie."""
+    work.trial[0], trial = stack.domains[frame, candidate.variable], work.trial[0]
+    if not _become_child(grid, work, trial, candidate.slot, child):
+        return -1.0
+    room = _look_ahead(grid, tableau, sums, stack, work, span, frame, trial, child)
+    return room + 1e-9 * has_slot(trial, work.near[trial.variable], grid.variables[trial.variable].n_interval)
+
+
+@step
+def _enter(
+    grid: Grid,
+    tableau: Tableau,
+    stack: Stack,
+    work: Work,
+    span: Span,
+    frame: int,
+    candidate: Record,
+    child: int,
+) -> None:
+    _become_child(grid, work, stack.domains[frame, candidate.variable], candidate.slot, child)
+    commit(grid, tableau, stack, work, span, frame, candidate.variable)
 
 
 @inline

@@ -19,29 +19,37 @@ from constrained_xai.search.ensemble.state import (
 )
 from constrained_xai.search.ensemble.tableau import Tableau
 
+CELLS_AT_ONCE = 128  # that vector instructions compare with the last box
+
 
 @step
 def load_box(grid: Grid, work: Work, box: np.ndarray, near: np.ndarray, costs: np.ndarray) -> None:
     """Price the slots, and leave the box's hull in ``work.root``. Most variables are as they were last time."""
-    asked, stale = work.asked, work.stale
-    for cell in range(len(box)):
-        price = np.inf if not box[cell] else costs[cell] if len(costs) else 0.0
-        if price != asked[cell]:
-            asked[cell], stale[grid.owner[cell]] = price, True
+    if len(costs) or work.priced[0]:
+        work.stale[:] = True
+    work.priced[0] = len(costs) > 0
+    for first in range(0, len(box), CELLS_AT_ONCE):
+        new, old, differs = box[first : first + CELLS_AT_ONCE], work.box[first:], False
+        for cell in range(len(new)):
+            differs |= new[cell] != old[cell]
+        for cell in range(len(new) if differs else 0):
+            if new[cell] != old[cell]:
+                old[cell], work.stale[grid.owner[first + cell]] = new[cell], True
     for number in range(len(near)):
         work.near[number] = grid.slot[grid.variables[number].first + near[number]]
-        if stale[number]:
-            _load_variable(grid, work, number)
+        if work.stale[number]:
+            _load_variable(grid, work, number, costs)
 
 
 @inline
-def _load_variable(grid: Grid, work: Work, number: int) -> None:
+def _load_variable(grid: Grid, work: Work, number: int, costs: np.ndarray) -> None:
     own, domain = grid.variables[number], work.root[number]
     slots, count = work.slots[own.first :], 0
     domain.variable, domain.low, domain.high, domain.cheapest = number, own.n_interval, -1, -1
     clear_flags(domain)
     for slot in range(own.size):
-        slots[slot].price = work.asked[own.first + grid.cell[own.first + slot]]
+        cell = own.first + grid.cell[own.first + slot]
+        slots[slot].price = np.inf if not work.box[cell] else costs[cell] if len(costs) else 0.0
         if slots[slot].price == np.inf:
             continue
         count += 1
@@ -51,7 +59,7 @@ def _load_variable(grid: Grid, work: Work, number: int) -> None:
             domain.low, domain.high = min(domain.low, slot), slot
     work.whole[number], work.movable[number], work.stale[number] = count == own.size, count > 1, False
     rising = falling = np.inf
-    for slot in range(own.n_interval):
+    for slot in range(own.n_interval if len(costs) else 0):
         mirror = slots[own.n_interval - 1 - slot]
         rising = slots[slot].least_up_to = min(rising, slots[slot].price)
         falling = mirror.least_from = min(falling, mirror.price)

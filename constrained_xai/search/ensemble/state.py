@@ -42,7 +42,7 @@ _GAP = np.dtype([("first", "u4"), ("low", "i4"), ("high", "i4"), ("loose", "?")]
 _NEED = np.dtype([("leaf", "i8"), ("cost", "f8")], align=True)
 _LOSS = np.dtype([("table", "i8"), ("fall", "f8"), ("charged", "f8")], align=True)
 _FALL = np.dtype([("total", "f8"), ("uncharged", "f8"), ("share", "f8")], align=True)
-_CHILD = np.dtype([("n_losses", "i8"), ("room", "f8")], align=True)
+_CHILD = np.dtype([("n_losses", "i8"), ("room", "f8"), ("best_room", "f8")], align=True)
 _CANDIDATE = np.dtype([("score", "f8"), ("variable", "i4"), ("slot", "i4")], align=True)
 _OPTION = np.dtype([("price", "f8"), ("gain", "f8"), ("slot", "i8")], align=True)
 _OFFER = np.dtype(
@@ -81,7 +81,8 @@ class Stack(NamedTuple):
 class Work(NamedTuple):
     """Scratch space."""
 
-    asked: np.ndarray  # the price of each flat cell in the last request
+    box: np.ndarray  # of the last request,
+    priced: np.ndarray  # and one Boolean: did that have costs?
     stale: np.ndarray  # of each variable: must its root and its slots be worked out again?
     root: np.ndarray  # the box's hull: a region a variable
     root_live: np.ndarray  # the leaves that it reaches
@@ -143,7 +144,8 @@ def allocate(grid: Grid, tableau: Tableau, dtype: np.dtype) -> tuple[Stack, Work
         order=np.empty(n_tables, np.uint32),
     )
     work = Work(
-        asked=np.zeros(n_slots),
+        box=np.zeros(n_slots, bool),
+        priced=np.zeros(1, bool),
         stale=np.ones(n_variables, bool),
         root=np.empty(n_variables, dtype),
         root_live=np.empty(n_words, np.uint64),
