@@ -18,8 +18,8 @@ from constrained_xai.search.clock import NO_LIMIT
 from constrained_xai.search.goals import breaking
 
 # For all of a row's ranges. They are counts of nodes, not times, so that runs agree.
-BOOSTED_NODES = 8_000  # enough for nine rows in ten
-FOREST_NODES = 3_000  # its trees all weigh the same, so bounds are weak, and more would seldom be enough
+BOOSTED_NODES = 6_000  # enough for nine rows in ten
+FOREST_NODES = 2_400  # its trees all weigh the same, so bounds are weak, and more would seldom be enough
 WIDENING_SHARE = 0.05  # of the time for a least reason is held back, so that a partial one has ranges too
 MOST_SPARED_SECONDS = 1.0
 
