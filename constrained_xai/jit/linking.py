@@ -75,6 +75,12 @@ class KernelCompiler(compiler.Compiler):
                 gc.enable()
 
 
+class _StepFlags(compiler.Flags):
+    def values(self) -> dict[str, Any]:
+        """Numba compares these at every operator that it types. With every option, that is a tenth of the work."""
+        return self._values
+
+
 class _StepCompiler(compiler.Compiler):
     def define_pipelines(self) -> list:
         """Leave out the passes for array expressions and closures, which steps do not have."""
@@ -91,7 +97,7 @@ def define_step(function: Callable[..., Any], body: Callable[..., Any], *, inlin
 
     @cache
     def compiled(fastmath: bool, *kinds: types.Type) -> Any:
-        flags, contexts = compiler.Flags(), (cpu_target.typing_context, cpu_target.target_context)
+        flags, contexts = _StepFlags(), (cpu_target.typing_context, cpu_target.target_context)
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.error_model, flags.nrt, flags.forceinline, flags.fastmath = "numpy", False, inlined, fastmath
         library = _StepLibrary(contexts[1].codegen(), body.__name__)
