@@ -94,6 +94,14 @@ def test_classes_that_training_never_saw(tmp_path):
     refused(path, "misnumbered")
 
 
+def test_a_column_name_that_is_not_text(tmp_path):
+    path = saved(CatBoostClassifier(**zoo._CAT).fit(X, THREE), tmp_path / "model.json")
+    document = json.loads(path.read_text())
+    document["features_info"]["float_features"][0]["feature_id"] = ["a"]
+    path.write_text(json.dumps(document))
+    refused(path, "not text")
+
+
 @pytest.mark.parametrize("probability", [0.2, 0.5, 0.7, 0.93])
 def test_a_stored_threshold_is_exact(probability):
     model = CatBoostClassifier(**zoo._CAT).fit(X, TWO)

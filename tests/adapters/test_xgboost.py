@@ -223,6 +223,7 @@ def test_a_file_from_an_editor(tmp_path):
         ("left_children", 0, 99, "child"),
         ("parents", 2, 10**6, "stray"),
         ("split_indices", 0, 3, "column"),
+        ("default_left", 0, -1, "neither left nor right"),
         ("split_conditions", -1, float("nan"), "NaN"),
         ("categories_sizes", 0, 99, "categorical"),
     ],
