@@ -49,13 +49,19 @@ def pointed_kernel(function: Kernel) -> Kernel:
 
 def step(function: Kernel) -> Kernel:
     """Let kernels call a function. It cannot allocate, and it takes its integers as int64."""
-    define_step(function, function, inlined=False)
+    define_step(function, function, "noinline")  # one huge function is slow to optimise
+    return function
+
+
+def compact_step(function: Kernel) -> Kernel:
+    """Make a step whose loops would gain nothing from being unrolled or vectorised. It compiles sooner."""
+    define_step(function, function, "noinline", "optsize")
     return function
 
 
 def inline(function: Kernel) -> Kernel:
     """Make a step of a small function, which is pasted into each caller."""
-    define_step(function, function, inlined=True)
+    define_step(function, function, "alwaysinline")
     return function
 
 
@@ -68,7 +74,7 @@ def in_kernels(function: Kernel) -> Callable[[Kernel], Kernel]:
     """Give a function another body, for when kernels call it."""
 
     def define(body: Kernel) -> Kernel:
-        define_step(function, body, inlined=True)
+        define_step(function, body, "alwaysinline")
         return body
 
     return define

@@ -34,10 +34,12 @@ class _Library(JITCodeLibrary):
 class _StepLibrary(_Library):
     """Holds one step, and knows the libraries that it needs."""
 
+    attributes: tuple[str, ...] = ()
+
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
-            if not function.is_declaration and "alwaysinline" not in function.attributes:
-                function.attributes.add("noinline")  # one huge function is slow to optimise
+            for attribute in () if function.is_declaration else self.attributes:
+                function.attributes.add(attribute)
         super().add_ir_module(module)
 
     def finalize(self) -> None:
@@ -91,16 +93,18 @@ class _StepCompiler(compiler.Compiler):
         return [pipeline]
 
 
-def define_step(function: Callable[..., Any], body: Callable[..., Any], *, inlined: bool) -> None:
-    """Have kernels run ``body`` where they call ``function``."""
+def define_step(function: Callable[..., Any], body: Callable[..., Any], *attributes: str) -> None:
+    """Have kernels run ``body`` where they call ``function``. The attributes are LLVM's, for functions."""
     parameters = signature(function)
 
     @cache
     def compiled(fastmath: bool, *kinds: types.Type) -> Any:
         flags, contexts = _StepFlags(), (cpu_target.typing_context, cpu_target.target_context)
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.error_model, flags.nrt, flags.forceinline, flags.fastmath = "numpy", False, inlined, fastmath
+        flags.error_model, flags.nrt, flags.fastmath = "numpy", False, fastmath
+        flags.forceinline = "alwaysinline" in attributes
         library = _StepLibrary(contexts[1].codegen(), body.__name__)
+        library.attributes = attributes
         return compiler.compile_extra(*contexts, body, kinds, None, flags, {}, library, _StepCompiler)
 
     class Call(AbstractTemplate):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from constrained_xai.jit import Record, inline, int64, step
+from constrained_xai.jit import Record, compact_step, inline, int64
 from constrained_xai.search.ensemble.domains import commit, reach_of, trim
 from constrained_xai.search.ensemble.regions import (
     Grid,
@@ -45,7 +45,7 @@ def _become_child(grid: Grid, work: Work, domain: Region, slot: int, child: int)
     return trim(grid, work, domain)
 
 
-@step
+@compact_step
 def _look_ahead(
     grid: Grid,
     tableau: Tableau,
@@ -97,7 +97,7 @@ def _look_ahead(
     return room
 
 
-@step
+@compact_step
 def _charge(tableau: Tableau, work: Work, span: Span) -> None:
     """Whichever child holds the answer, each sum loses the least of their falls. Add that to ``work.margin``.
 
@@ -118,7 +118,7 @@ def _charge(tableau: Tableau, work: Work, span: Span) -> None:
                 pick.charged = max(pick.charged, loss.charged + share * (loss.fall - loss.charged))
 
 
-@step
+@compact_step
 def branch(
     grid: Grid,
     tableau: Tableau,
@@ -195,7 +195,7 @@ def _room(
     return room + 1e-9 * has_slot(trial, work.near[trial.variable], grid.variables[trial.variable].n_interval)
 
 
-@step
+@compact_step
 def _enter(
     grid: Grid,
     tableau: Tableau,

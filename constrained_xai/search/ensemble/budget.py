@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import int64, step
+from constrained_xai.jit import compact_step, int64
 from constrained_xai.search.ensemble.domains import cheapest_slot, commit, count_misses
 from constrained_xai.search.ensemble.regions import Grid, Region, clear_flag, has_slot, next_flag
 from constrained_xai.search.ensemble.state import MOST_MISSES, Span, Stack, Work
 from constrained_xai.search.ensemble.tableau import Tableau
 
 
-@step
+@compact_step
 def spare_budget(grid: Grid, stack: Stack, work: Work, frame: int, budget: float) -> float:
     """Find each domain's cheapest slot, and return what is left of the budget after paying for them."""
     for domain in stack.domains[frame]:
@@ -22,7 +22,7 @@ def spare_budget(grid: Grid, stack: Stack, work: Work, frame: int, budget: float
     return budget
 
 
-@step
+@compact_step
 def drop_dear_slots(
     grid: Grid, tableau: Tableau, stack: Stack, work: Work, span: Span, frame: int, spare: float
 ) -> None:
@@ -32,7 +32,7 @@ def drop_dear_slots(
             commit(grid, tableau, stack, work, span, frame, domain.variable)
 
 
-@step
+@compact_step
 def drop_above(grid: Grid, work: Work, domain: Region, extra: float) -> bool:
     """Remove the ends and loose slots that cost more than so much extra. Were there any?"""
     own = grid.variables[domain.variable]
@@ -51,7 +51,7 @@ def drop_above(grid: Grid, work: Work, domain: Region, extra: float) -> bool:
     return narrowed
 
 
-@step
+@compact_step
 def affordable_moves(grid: Grid, work: Work, domains: np.ndarray, spare: float) -> float:
     """Mark the variables that cost extra to move at all, and return how many of them the budget can move."""
     least = np.inf
@@ -76,7 +76,7 @@ def affordable_moves(grid: Grid, work: Work, domains: np.ndarray, spare: float) 
     return spare / least
 
 
-@step
+@compact_step
 def drop_far_leaves(
     grid: Grid, tableau: Tableau, stack: Stack, work: Work, span: Span, frame: int, spare: float
 ) -> bool:

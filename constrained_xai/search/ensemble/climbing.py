@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import int64, step
+from constrained_xai.jit import compact_step, int64
 from constrained_xai.search.ensemble.domains import cheapest_slot
 from constrained_xai.search.ensemble.propagation import broken_literal, hull_of
 from constrained_xai.search.ensemble.regions import Grid, has_slot, intersect
@@ -20,7 +20,7 @@ MAX_MOVES = 64
 REPAIRS = 4  # of broken clauses at the start
 
 
-@step
+@compact_step
 def _keep_clauses(grid: Grid, rules: Rules, work: Work) -> None:
     """Leave in ``work.common`` where each variable may move, as far as single clauses tell."""
     for variable in range(len(work.root)):
@@ -35,7 +35,7 @@ def _keep_clauses(grid: Grid, rules: Rules, work: Work) -> None:
             intersect(work.common[only], work.trial[0])
 
 
-@step
+@compact_step
 def _best_move(
     grid: Grid, sums: np.ndarray, work: Work, span: Span, budget: float, lacking: float
 ) -> tuple[int, float, bool]:
@@ -74,7 +74,7 @@ def _best_move(
     return best, best_extra, chance
 
 
-@step
+@compact_step
 def climb(
     grid: Grid,
     tableau: Tableau,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from constrained_xai.jit import Record, inline, int64, step
+from constrained_xai.jit import Record, compact_step, inline, int64
 from constrained_xai.search.ensemble.domains import kill
 from constrained_xai.search.ensemble.regions import (
     Grid,
@@ -22,7 +22,7 @@ from constrained_xai.search.ensemble.tableau import Tableau
 LEAST_WEIGHT = 0.01  # of a leaf that ties with the next, as a share of the slack
 
 
-@step
+@compact_step
 def find_conflicts(
     grid: Grid, tableau: Tableau, sums: np.ndarray, stack: Stack, work: Work, frame: int
 ) -> int:
@@ -67,7 +67,7 @@ def find_conflicts(
     return count
 
 
-@step
+@compact_step
 def drop_stale(tableau: Tableau, stack: Stack, work: Work, span: Span, frame: int) -> bool:
     """Remove picked leaves that the domains do not reach, which coarse masks let through. Were there any?"""
     stale = False

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import step
+from constrained_xai.jit import compact_step
 from constrained_xai.search.ensemble.domains import next_leaf
 from constrained_xai.search.ensemble.regions import Grid, within
 from constrained_xai.search.ensemble.state import Span, Work
@@ -28,7 +28,7 @@ def blank_digest(tableau: Tableau, n_words: int) -> Tableau:
     )
 
 
-@step
+@compact_step
 def fill_digest(grid: Grid, tableau: Tableau, work: Work, span: Span, digest: Tableau) -> int:
     """Copy the leaves of ``work.root_live``. Return the number of words, or 0 if they do not fit."""
     n_leaves = n_regions = n_bits = 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from constrained_xai.jit import Record, inline, int64, step
+from constrained_xai.jit import Record, compact_step, inline, int64, step
 from constrained_xai.search.ensemble.regions import (
     ONE,
     Grid,
@@ -143,7 +143,7 @@ def cheapest_slot(grid: Grid, slots: np.ndarray, region: Region, near: int) -> i
     return _cheapest_other(variable, slots[variable.first :], region, near)
 
 
-@step
+@compact_step
 def _cheapest_other(variable: Record, slots: np.ndarray, region: Region, near: int) -> int:
     best, price = -1, np.inf
     for slot in range(region.low, region.high + 1):

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_xai.jit import inline, int64, pointed_kernel, step
+from constrained_xai.jit import compact_step, inline, int64, pointed_kernel
 from constrained_xai.search.clock import out_of_time
 from constrained_xai.search.ensemble.branching import branch
 from constrained_xai.search.ensemble.budget import (
@@ -122,7 +122,7 @@ def search(
     return UNKNOWN if doubted else answer
 
 
-@step
+@compact_step
 def _visit(
     engine: Engine, tableau: Tableau, span: Span, frame: int, purse: _Purse, root: bool, climbs: bool
 ) -> tuple[int, int]:
@@ -147,7 +147,7 @@ def _visit(
     return frame - (count != ANSWER), count
 
 
-@step
+@compact_step
 def _reason(engine: Engine, tableau: Tableau, span: Span, frame: int, purse: _Purse) -> int:
     """Draw what follows without branching, until one step closes or narrows the frame."""
     grid, sums, stack, work, spare = engine.grid, engine.sums, engine.stack, engine.work, 0.0
@@ -169,7 +169,7 @@ def _reason(engine: Engine, tableau: Tableau, span: Span, frame: int, purse: _Pu
     return weigh_budget(grid, tableau, sums, stack, work, span, frame, spare)
 
 
-@step
+@compact_step
 def _climb_from(engine: Engine, tableau: Tableau, span: Span, frame: int, purse: _Purse) -> int:
     """Start a local search at the frame's point that is nearest to the preferred one."""
     grid, work, domains = engine.grid, engine.work, engine.stack.domains[frame]
@@ -185,7 +185,7 @@ def _climb_from(engine: Engine, tableau: Tableau, span: Span, frame: int, purse:
     return climb(grid, tableau, engine.sums, engine.rules, work, span, purse.budget, single, purse.thrifty)
 
 
-@step
+@compact_step
 def _reopen(engine: Engine, span: Span, budget: float, priced: bool) -> bool:
     """Go back to the root, for a digest. Return whether the budget has removed leaves from ``work.root_live``."""
     grid, stack, work, root = engine.grid, engine.stack, engine.work, int64(0)

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import Record, inline, int64, step
+from constrained_xai.jit import Record, compact_step, inline, int64
 from constrained_xai.search.ensemble.budget import drop_above
 from constrained_xai.search.ensemble.domains import commit, kill, next_leaf
 from constrained_xai.search.ensemble.regions import Grid, Region, has_slot, next_flag
@@ -50,7 +50,7 @@ def _note_share(work: Work, slot: int, share: float, n_touched: int) -> int:
     return n_touched
 
 
-@step
+@compact_step
 def _share_gains(
     grid: Grid, tableau: Tableau, stack: Stack, work: Work, span: Span, frame: int, number: int, spare: float
 ) -> bool:
@@ -118,7 +118,7 @@ def _add_option(work: Work, count: int, slot: int, price: float, gain: float) ->
     return count + 1
 
 
-@step
+@compact_step
 def _list_options(grid: Grid, domains: np.ndarray, work: Work) -> None:
     """Turn the slots' gains into each variable's options, of which the first is to stay; clear the gains."""
     count = 0
@@ -159,7 +159,7 @@ def _find_next(work: Work, offer: Record) -> None:
             offer.rate, offer.next = rate, index
 
 
-@step
+@compact_step
 def _fill_knapsack(work: Work, spare: float) -> tuple[float, float]:
     """Take the steepest steps until the budget is spent. Return the gain, and the rate of the last step."""
     gain = 0.0
@@ -178,7 +178,7 @@ def _fill_knapsack(work: Work, spare: float) -> tuple[float, float]:
         _find_next(work, offer)
 
 
-@step
+@compact_step
 def _cap_prices(
     grid: Grid, tableau: Tableau, stack: Stack, work: Work, span: Span, frame: int, slack: float, rate: float
 ) -> bool:
@@ -201,7 +201,7 @@ def _cap_prices(
     return tighter
 
 
-@step
+@compact_step
 def weigh_budget(
     grid: Grid,
     tableau: Tableau,

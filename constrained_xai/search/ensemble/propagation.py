@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import Record, int64, step
+from constrained_xai.jit import Record, compact_step, int64
 from constrained_xai.model.trees import rounded
 from constrained_xai.search.ensemble.domains import commit, next_leaf
 from constrained_xai.search.ensemble.leaves import NO_GAIN
@@ -14,7 +14,7 @@ from constrained_xai.search.ensemble.sums import FAILS, verdict
 from constrained_xai.search.ensemble.tableau import Tableau
 
 
-@step
+@compact_step
 def hull_of(grid: Grid, literals: np.ndarray, domain: Record, hull: Record) -> None:
     """Write the least region that holds the literals which meet a domain."""
     hull.low, hull.high = grid.variables[domain.variable].n_interval, -1
@@ -26,7 +26,7 @@ def hull_of(grid: Grid, literals: np.ndarray, domain: Record, hull: Record) -> N
                 hull.flags[word] |= literal.flags[word]
 
 
-@step
+@compact_step
 def broken_literal(
     grid: Grid, rules: Rules, domains: np.ndarray, preferred: np.ndarray, point: np.ndarray
 ) -> int:
@@ -45,7 +45,7 @@ def broken_literal(
     return -1
 
 
-@step
+@compact_step
 def propagate_clauses(
     grid: Grid, tableau: Tableau, rules: Rules, stack: Stack, work: Work, span: Span, frame: int
 ) -> int:
@@ -73,7 +73,7 @@ def propagate_clauses(
     return outcome
 
 
-@step
+@compact_step
 def bound_sums(tableau: Tableau, sums: np.ndarray, stack: Stack, work: Work, span: Span, frame: int) -> bool:
     """Pick each open table's best leaf. Return whether every sum can still hold."""
     live = stack.live[frame]
@@ -107,7 +107,7 @@ def bound_sums(tableau: Tableau, sums: np.ndarray, stack: Stack, work: Work, spa
     return True
 
 
-@step
+@compact_step
 def _may_gain(tableau: Tableau, work: Work, span: Span, live: np.ndarray, number: int, reach: float) -> bool:
     """Does any tree of a joint sum part the two rows the right way, within ``reach`` of its best leaf?"""
     for index in range(span.first_table, span.stop_table):
@@ -120,7 +120,7 @@ def _may_gain(tableau: Tableau, work: Work, span: Span, live: np.ndarray, number
     return False
 
 
-@step
+@compact_step
 def replay(
     tableau: Tableau, own: Record, work: Work, span: Span, live: np.ndarray, number: int, reach: float
 ) -> int:
@@ -148,7 +148,7 @@ def replay(
     return verdict(own, plus, minus)
 
 
-@step
+@compact_step
 def settle_tables(
     grid: Grid, tableau: Tableau, sums: np.ndarray, stack: Stack, work: Work, span: Span, frame: int
 ) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import inline, int64, step
+from constrained_xai.jit import compact_step, inline, int64, step
 from constrained_xai.search.ensemble.domains import reach_of
 from constrained_xai.search.ensemble.regions import (
     Grid,
@@ -65,7 +65,7 @@ def _load_variable(grid: Grid, work: Work, number: int, costs: np.ndarray) -> No
         falling = mirror.least_from = min(falling, mirror.price)
 
 
-@step
+@compact_step
 def open_root(engine: Engine, tableau: Tableau, span: Span) -> None:
     """Set up the first frame of a goal, with all its leaves alive."""
     stack, every = engine.stack, tableau.masks[len(tableau.masks) - 1][span.first_word :]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import pointed_kernel, step
+from constrained_xai.jit import compact_step, pointed_kernel
 from constrained_xai.search.ensemble.domains import count_misses
 from constrained_xai.search.ensemble.propagation import (
     broken_literal,
@@ -59,7 +59,7 @@ def scan(engine: Engine, point: np.ndarray, variable: int, cells: np.ndarray) ->
     return complete
 
 
-@step
+@compact_step
 def _replay_point(grid: Grid, tableau: Tableau, sums: np.ndarray, work: Work, span: Span) -> int:
     """Decide the sums at ``work.point`` in the framework's own arithmetic."""
     count_misses(grid, tableau, work, span, work.movable, work.point, work.root_live, 0)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from constrained_xai.jit import Record, inline, int64, step
+from constrained_xai.jit import Record, compact_step, inline, int64
 from constrained_xai.search.ensemble.domains import count_misses, next_leaf
 from constrained_xai.search.ensemble.regions import ONE, Grid, has_slot
 from constrained_xai.search.ensemble.state import Span, Work
 from constrained_xai.search.ensemble.tableau import Tableau
 
 
-@step
+@compact_step
 def survey(grid: Grid, tableau: Tableau, sums: np.ndarray, work: Work, span: Span) -> None:
     """Leave each sum's margin at ``work.point`` in ``work.margin``, and each slot's effect on it in ``work.effect``."""
     point, root = work.point, work.root

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from constrained_xai.jit import Record, int64, lean_kernel, step
+from constrained_xai.jit import Record, compact_step, int64, lean_kernel, step
 from constrained_xai.jit.pointers import Stored
 from constrained_xai.jit.views import view_of
 from constrained_xai.model.trees import Trees
@@ -105,7 +105,7 @@ def _place_tables(tables: np.ndarray, counts: np.ndarray, goals: np.ndarray) -> 
     return n_bits >> 6
 
 
-@step
+@compact_step
 def place(table: Record, first_leaf: int, count: int, n_bits: int) -> int:
     """Put a table after the bits that are taken: within one word, or else on words of its own. Return the end."""
     first = n_bits if (n_bits & 63) + count <= 64 else (n_bits + 63) & -64

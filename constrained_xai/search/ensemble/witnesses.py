@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from constrained_xai.jit import Record, inline, step
+from constrained_xai.jit import Record, compact_step, inline
 from constrained_xai.search.ensemble.branching import propose_parting
 from constrained_xai.search.ensemble.domains import cheapest_slot
 from constrained_xai.search.ensemble.propagation import (
@@ -30,7 +30,7 @@ from constrained_xai.search.ensemble.tableau import Tableau
 ANSWER, REJECTED, DOUBTFUL = 0, -1, -2  # what checking a point gives, where it gives no candidate
 
 
-@step
+@compact_step
 def check_point(
     grid: Grid,
     tableau: Tableau,
