@@ -292,3 +292,12 @@ def test_a_printed_value_does_not_contradict_its_condition(test, value, reason, 
     rows = pd.DataFrame({"n": [value]})
     explainer = cx.Explainer(cx.Tree(test, "yes", "no"), rows)
     assert reason in str(explainer.abductive(rows)[0]) and contrast in str(explainer.contrastive(rows)[0])
+
+
+def test_a_refused_row_of_a_long_array_is_named_by_its_position():
+    rows = np.random.default_rng(0).normal(size=(12_000, 100))
+    explainer = cx.Explainer(DecisionTreeClassifier(max_depth=2).fit(rows[:50], rows[:50, 0] > 0))
+    rows[-1, 3] = np.inf
+    for call in (explainer.predict, explainer.shap_values):
+        with pytest.raises(cx.InputError, match="row 11999 of X"):
+            call(rows)

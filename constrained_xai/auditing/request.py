@@ -145,7 +145,7 @@ def reference_inputs(case: Case, reference: Any) -> Json:
         table = case.deployment.reader.read(reference[1])[0]
         if not len(table):
             raise InputError(f"The reference population {reference[0]!r} has no rows.")
-        case.deployment.locate(table)
+        case.deployment.model(table.layout).accept(table, "the reference population")
         rows = encode_table(table.take(sample(len(table), REFERENCE_ROWS)))
         return {"name": f"{reference[0]} ({_sized(len(table))})", "rows": rows}
     if not isinstance(reference, str) or reference not in ("all", "favorable", "borderline"):

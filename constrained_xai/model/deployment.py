@@ -77,18 +77,12 @@ class Deployment:
             )
         return model.heads[self.output or 0]
 
-    def locate(self, table: Table) -> np.ndarray:
-        """Return the cells of rows, or raise for the first that the model refuses."""
-        model = self.model(table.layout)
-        cells = model.locate(table)
-        for row, message in model.refusals(table, cells).items():
-            raise InputError(f"In row {table.index[row]}, {message}. Fill it in, or leave the row out.")
-        return cells
-
     def predict(self, table: Table) -> np.ndarray:
         """Return labels or values from our own reading, with a column a head if there are several."""
         model = self.model(table.layout)
-        scores = np.concatenate([model.scores(self.locate(part)) for _, part in table.chunks()])
+        scores = np.concatenate(
+            [model.scores(model.accept(part, "X", rows.start)) for rows, part in table.chunks()]
+        )
         if self.output is None and len(model.heads) > 1:
             return np.stack([head.predict(scores) for head in model.heads], axis=1)
         return self.head(model).predict(scores)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from constrained_xai.errors import InputError
 from constrained_xai.model.axes import Axis, LevelAxis, NumberAxis
 from constrained_xai.model.heads import Head
 from constrained_xai.model.locating import first_refused, locate_numbers
@@ -53,6 +54,14 @@ class Model:
             axis = self.axes[column]
             values = table.values(column) if isinstance(axis, LevelAxis) else table.as_numbers(column)
             cells[:, column] = axis.locate(values)
+        return cells
+
+    def accept(self, table: Table, owner: str, first: int = 0, order: Literal["C", "F"] = "C") -> np.ndarray:
+        """Return the cells of the rows from position ``first`` of ``owner``, or raise for one that is refused."""
+        cells = self.locate(table, order)
+        for row, message in self.refusals(table, cells).items():
+            name = table.index[row] if table.layout.container == "pandas" else first + row
+            raise InputError(f"In row {name} of {owner}, {message}. Fill it in, or leave the row out.")
         return cells
 
     def refusals(self, table: Table, cells: np.ndarray) -> dict[int, str]:

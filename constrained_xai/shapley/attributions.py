@@ -19,7 +19,7 @@ from constrained_xai.shapley.explanation import to_explanation
 from constrained_xai.shapley.game import Game, Plan, even_part
 from constrained_xai.shapley.outputs import output_names, read_targets
 from constrained_xai.shapley.players import Players
-from constrained_xai.shapley.setting import Setting, locate
+from constrained_xai.shapley.setting import Setting
 
 if TYPE_CHECKING:
     import shap
@@ -228,7 +228,7 @@ class Attributions:
 
 
 def _solve(job: Job, part: Part) -> np.ndarray:
-    cells = locate(job.model, part.table, "X", part.first)
+    cells = job.model.accept(part.table, "X", part.first, "F")
     values = job.game.values(cells, part.y, job.plan)
     if job.check_additivity:
         _check_additivity(job.game, cells, part, values)

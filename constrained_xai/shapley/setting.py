@@ -13,7 +13,7 @@ from constrained_xai.circuits.form import CircuitModel
 from constrained_xai.errors import InputError, suggestion
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.form import Model
-from constrained_xai.model.table import Layout, Table
+from constrained_xai.model.table import Layout
 from constrained_xai.model.trees import Trees
 from constrained_xai.shapley.circuits import check_options, circuit_game
 from constrained_xai.shapley.forks import Forks, list_forks
@@ -100,17 +100,8 @@ class Setting:
     def _background(self, model: Model) -> np.ndarray:
         assert self.deployment.data is not None
         return np.concatenate(
-            [locate(model, part, "data", rows.start) for rows, part in self.deployment.data.chunks()]
+            [model.accept(part, "data", rows.start, "F") for rows, part in self.deployment.data.chunks()]
         )
-
-
-def locate(model: Model, table: Table, owner: str, first: int) -> np.ndarray:
-    """Return the cells of rows from position ``first`` of ``owner``, or raise for one that is refused."""
-    cells = model.locate(table, order="F")
-    for row, message in model.refusals(table, cells).items():
-        name = table.index[row] if table.layout.container == "pandas" else first + row
-        raise InputError(f"In row {name} of {owner}, {message}. Fill it in, or leave the row out.")
-    return cells
 
 
 def _check_choice(option: str, value: Any, choices: tuple[str, ...]) -> None:

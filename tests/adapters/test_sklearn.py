@@ -66,7 +66,7 @@ def predict(deployment, rows):
 
 def scores(deployment, rows):
     table = deployment.reader.read(rows)[0]
-    return deployment.model(table.layout).scores(deployment.locate(table))
+    return deployment.model(table.layout).scores(deployment.model(table.layout).accept(table, "X"))
 
 
 def hard_rows(deployment):

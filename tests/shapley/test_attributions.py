@@ -189,6 +189,8 @@ def test_every_model_of_the_zoo_adds_up(name):
         pytest.skip(str(reason))
     explanation = explainer(case.X, check_additivity=False)
     deployment = explainer._deployment
-    scores = deployment.model(deployment.layout).scores(deployment.locate(deployment.data))
+    scores = deployment.model(deployment.layout).scores(
+        deployment.model(deployment.layout).accept(deployment.data, "data")
+    )
     total = explanation.values.sum(axis=1) + explanation.base_values
     np.testing.assert_allclose(total.reshape(scores.shape), scores, rtol=1e-5, atol=1e-5)

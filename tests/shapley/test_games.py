@@ -66,7 +66,10 @@ def test_uniform(name):
 def test_path_dependent(name):
     model, X, _, groups = MODELS[name]()
     deployment = Deployment(model, X)
-    form, cells = deployment.model(deployment.layout), deployment.locate(deployment.data)
+    form, cells = (
+        deployment.model(deployment.layout),
+        deployment.model(deployment.layout).accept(deployment.data, "data"),
+    )
     players = [X.columns.get_indexer(own) for own in groups]
     counted = cx.Explainer(model, X, feature_perturbation="tree_path_dependent")
     assert_exact(counted, X[:4], definition.path_worth(form, cells[:4], cells, players))
@@ -78,7 +81,10 @@ def test_covers_counted_from_rows_that_miss_most_nodes():
     model, X, *_ = MODELS["deep_tree"]()
     model, X = to_onnx(model), X.astype(np.float32)
     deployment = Deployment(model, X)
-    form, cells = deployment.model(deployment.layout), deployment.locate(deployment.data)
+    form, cells = (
+        deployment.model(deployment.layout),
+        deployment.model(deployment.layout).accept(deployment.data, "data"),
+    )
     worth = definition.path_worth(form, cells[:8], cells[-3:], [[0], [1], [2]])
     assert_exact(cx.Explainer(model, X[-3:], feature_perturbation="tree_path_dependent"), X[:8], worth)
 

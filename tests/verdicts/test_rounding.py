@@ -27,7 +27,10 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_leeway(name):
     deployment = Deployment(MODELS[name](), X)
-    model, cells = deployment.model(deployment.layout), deployment.locate(deployment.data)
+    model, cells = (
+        deployment.model(deployment.layout),
+        deployment.model(deployment.layout).accept(deployment.data, "data"),
+    )
     real = np.asarray(deployment.source.outputs(X))
     margin = Margin.of(model, model.heads[0], real.shape[1] - 1).straightened()
     exact = replace(model, arithmetic=model.arithmetic._replace(float32=False)).scores(cells)
