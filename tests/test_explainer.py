@@ -20,6 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import constrained_xai as cx
+from constrained_xai.jit import lean_kernel
 from constrained_xai.search import clock
 from constrained_xai.shapley import attributions
 
@@ -199,6 +200,16 @@ def test_ctrl_c_stops_a_search(hard, n_jobs, monkeypatch, request):
     monkeypatch.setattr(clock, "now", interrupting)
     with pytest.raises(KeyboardInterrupt):
         explainer.abductive(rows[:4], widen="full")
+
+
+def test_a_clock_outlives_a_replaced_time(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(clock, "now", lambda: 0.0)
+        own = clock.Clock.create()
+    own.start(60)
+    assert not lean_kernel(lambda own: clock.out_of_time(own, 1 << 30))(own)
+    own.state["deadline"] = 1.0  # long past, though not by the replaced time
+    assert lean_kernel(lambda own: clock.out_of_time(own, 1 << 31))(own)
 
 
 def test_progress_bar(capsys):

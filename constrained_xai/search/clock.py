@@ -28,11 +28,11 @@ class Clock(NamedTuple):
 
     state: np.ndarray  # one record
     cancelled: np.ndarray  # one Boolean, which another thread may set
-    now: int  # the address of that function
+    look: int  # the address of ``_look``
 
     @classmethod
     def create(cls) -> Clock:
-        clock = cls(np.zeros(1, _STATE), np.zeros(1, bool), id(now))
+        clock = cls(np.zeros(1, _STATE), np.zeros(1, bool), id(_look))
         clock.start(np.inf)
         return clock
 
@@ -57,8 +57,13 @@ class Clock(NamedTuple):
 
 
 def now() -> float:
-    """Return a time that stands still during compilation. Kernels call it, which also lets Ctrl-C raise."""
+    """Return a time that stands still during compilation."""
     return monotonic() - seconds_compiling()
+
+
+def _look() -> float:
+    """Kernels call this, which also lets Ctrl-C raise. Unlike ``now``, nobody replaces it, so its address holds."""
+    return now()
 
 
 @inline
@@ -69,5 +74,5 @@ def out_of_time(clock: Clock, work: int) -> bool:
     state.work += work
     if state.work >= WORK_BETWEEN_LOOKS:
         state.work = 0
-        state.expired = clock.cancelled[0] or call_python(clock.now, ()) >= state.deadline
+        state.expired = clock.cancelled[0] or call_python(clock.look, ()) >= state.deadline
     return state.expired
