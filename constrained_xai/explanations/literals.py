@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 
 from constrained_xai.errors import InputError
-from constrained_xai.jit import lean_kernel, step
+from constrained_xai.jit import inline, lean_kernel, step
 from constrained_xai.model.sets import CellSets, contains, from_masks
 from constrained_xai.theory.clauses import Clauses
 
@@ -93,6 +93,14 @@ def _counting(n_features: int) -> tuple[np.ndarray, np.ndarray]:
     return np.arange(n_features, dtype=np.int32), np.arange(n_features + 1, dtype=np.int32)
 
 
+@inline
+def breaks(literals: Literals, index: int, point: np.ndarray) -> bool:
+    """Does a point break a literal?"""
+    sets, variable = literals.sets, literals.sets.variable[index]
+    cell, own = point[variable], literals.point[variable]
+    return cell != own and contains(sets, index, cell) != contains(sets, index, own)
+
+
 @step
 def count_literal(literals: Literals, index: int, amount: float, costs: np.ndarray) -> None:
     """Add an amount to each cell that breaks a literal."""
@@ -118,7 +126,5 @@ def _tally(literals: Literals, kept: np.ndarray, costs: np.ndarray) -> np.ndarra
 @lean_kernel
 def _broken(literals: Literals, other: np.ndarray, broken: np.ndarray) -> np.ndarray:
     for index in range(len(broken)):
-        variable = literals.sets.variable[index]
-        own = contains(literals.sets, index, literals.point[variable])
-        broken[index] = contains(literals.sets, index, other[variable]) != own
+        broken[index] = breaks(literals, index, other)
     return broken

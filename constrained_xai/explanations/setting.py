@@ -168,7 +168,7 @@ class Setting:
         return (row.stay[int(scores[0, self.head.scores[0]] >= row.stay[0].bound)].negated(),)
 
     def _position(self, label: Any) -> int:
-        classes = np.asarray(self.head.classes).tolist()
+        classes = self.head.labels
         if np.ndim(label) or label not in classes:
             raise InputError(f"target={label!r} is not one of the model's classes, {classes}.")
         return classes.index(label)
@@ -188,7 +188,7 @@ class Setting:
 
     @cached_property
     def _wins(self) -> list[tuple[Comparison, ...]]:
-        return [wins(self.head, position) for position in range(len(np.asarray(self.head.classes)))]
+        return [wins(self.head, position) for position in range(len(self.head.labels))]
 
     @cached_property
     def _threads(self) -> threading.local:

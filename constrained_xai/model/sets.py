@@ -31,6 +31,12 @@ class CellSets(NamedTuple):
             mask[first:stop] = True
         return mask
 
+    def beyond_thresholds(self, n_ordered: np.ndarray) -> np.ndarray:
+        """Return a Boolean a set: does it begin or end more than once within its variable's ordered cells?"""
+        of_run = np.repeat(np.arange(self.size), np.diff(self.start))
+        inner = (self.runs > 0) & (self.runs < n_ordered[self.variable[of_run], None])
+        return np.bincount(of_run, inner.sum(axis=1), self.size) > 1
+
     def take(self, indices: np.ndarray) -> CellSets:
         """Return the sets with these numbers."""
         counts = np.diff(self.start)[indices]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from constrained_xai.errors import InputError
 from constrained_xai.explanations.status import Status
 from constrained_xai.results.base import Result
 from constrained_xai.results.batch import Batch
-
-if TYPE_CHECKING:
-    pass
 
 
 def one_result(result: Any, kind: type[Any], method: str) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,6 @@ from constrained_xai.plots.canvas import BLUE, FAINT, GREY, INK, RED, Canvas, sh
 from constrained_xai.theory.conditions import Condition, Interval
 from constrained_xai.theory.features import Feature, NumberFeature
 from constrained_xai.theory.types import Integer, Leveled
-
-if TYPE_CHECKING:
-    pass
 
 HEAD = 0.018  # the room for an arrowhead at each end of a scale
 FAR = 1e30  # cuts beyond are the limits of a float type, and no model's thresholds

@@ -82,7 +82,7 @@ def read_targets(head: Head, y: Any, n_rows: int) -> np.ndarray:
     if len(given) != n_rows:
         raise InputError(f"y has {len(given)} values, but X has {n_rows} rows.")
     if _is_classifier(head):
-        classes = np.asarray(head.classes).tolist()
+        classes = head.labels
         positions = {label: position for position, label in enumerate(classes)}
         targets = np.array([positions.get(label, np.nan) for label in given.tolist()], float)
         wanted = f"one of the classes {classes}"

@@ -9,11 +9,10 @@ from __future__ import annotations
 import numpy as np
 
 from constrained_xai.explanations.cheapest import FIRST_NODES
-from constrained_xai.explanations.literals import Literals
+from constrained_xai.explanations.literals import Literals, breaks
 from constrained_xai.explanations.setting import Session
 from constrained_xai.explanations.splitting import Breaches, parts_without
 from constrained_xai.jit import kernel
-from constrained_xai.model.sets import contains
 from constrained_xai.search.goals import Question
 from constrained_xai.search.oracle import FOUND, UNKNOWN, Oracle, find_cheap
 from constrained_xai.search.solvers import TreeSolver, is_plain
@@ -108,7 +107,7 @@ class _Repairs:
 @kernel
 def _minimal(literals: Literals, points: np.ndarray, possible: np.ndarray) -> np.ndarray:
     """Return a Boolean a point: do the literals that it breaks include those of no earlier possible point?"""
-    sets, own, n_words = literals.sets, literals.point, len(literals.sets.variable) // 64 + 1
+    sets, n_words = literals.sets, len(literals.sets.variable) // 64 + 1
     minimal, broken, count = (
         np.empty(len(points), np.bool_),
         np.empty((len(points), 1 + n_words), np.int64),
@@ -119,11 +118,8 @@ def _minimal(literals: Literals, points: np.ndarray, possible: np.ndarray) -> np
         for word in range(len(bits)):
             bits[word] = 0
         for index in range(len(sets.variable)):
-            variable = sets.variable[index]
-            if point[variable] != own[variable] and contains(sets, index, point[variable]) != contains(
-                sets, index, own[variable]
-            ):
-                bits[0] |= 1 << (variable & 63)  # which settles most comparisons
+            if breaks(literals, index, point):
+                bits[0] |= 1 << (sets.variable[index] & 63)  # which settles most comparisons
                 bits[1 + (index >> 6)] |= 1 << (index & 63)
         included = False
         for earlier in range(count):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_xai.explanations.literals import Literals, count_literal
+from constrained_xai.explanations.literals import Literals, breaks, count_literal
 from constrained_xai.explanations.reasons.guessing import Guesser, guess_rival, remember
 from constrained_xai.explanations.reasons.hitting import Hitting, add_set, next_candidate
 from constrained_xai.explanations.reasons.ordering import deletion_order
@@ -21,7 +21,6 @@ from constrained_xai.explanations.reasons.strength import stronger_literals
 from constrained_xai.explanations.setting import Row, Session
 from constrained_xai.explanations.status import Status
 from constrained_xai.jit import lean_kernel
-from constrained_xai.model.sets import contains
 from constrained_xai.search.goals import breaking
 from constrained_xai.search.oracle import FOUND, NONE, UNKNOWN, EnsembleOracle, Oracle, find, run
 
@@ -141,9 +140,7 @@ def _fill_box(literals: Literals, work: _Work) -> None:
 @lean_kernel
 def _keep_unbroken(literals: Literals, work: _Work) -> None:
     for index in range(len(work.kept)):
-        variable = literals.sets.variable[index]
-        own = contains(literals.sets, index, literals.point[variable])
-        work.kept[index] = contains(literals.sets, index, work.point[variable]) == own
+        work.kept[index] = not breaks(literals, index, work.point)
 
 
 @lean_kernel

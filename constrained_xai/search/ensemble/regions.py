@@ -69,9 +69,7 @@ def make_grid(offsets: np.ndarray, n_ordered: np.ndarray, splits: CellSets) -> G
     owner = np.repeat(np.arange(len(sizes)), sizes)
     local = np.arange(offsets[-1]) - offsets[owner]
     loose = local >= n_ordered[owner]
-    of_run = np.repeat(np.arange(splits.size), np.diff(splits.start))
-    inside = (splits.runs > 0) & (splits.runs < n_ordered[splits.variable[of_run], None])
-    for split in np.flatnonzero(np.bincount(of_run, inside.sum(axis=1), splits.size) > 1).tolist():
+    for split in np.flatnonzero(splits.beyond_thresholds(n_ordered)).tolist():
         variable = splits.variable[split]
         _loosen(loose[offsets[variable] : offsets[variable + 1]], splits.mask(split, sizes[variable]))
     order = np.lexsort((loose, owner))

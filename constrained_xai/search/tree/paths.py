@@ -69,11 +69,8 @@ def node_scores(model: Model) -> np.ndarray:
 
 def count_chained(space: Space) -> np.ndarray:
     """Return for each variable its ordered cells, if all its conditions are thresholds on them, or else 0."""
-    sets = space.conditions
-    of_run = np.repeat(np.arange(sets.size), np.diff(sets.start))
-    inner = (sets.runs > 0) & (sets.runs < space.n_ordered[sets.variable[of_run], None])
-    n_chained = space.n_ordered.copy()
-    n_chained[sets.variable[np.bincount(of_run, inner.sum(axis=1), sets.size) > 1]] = 0
+    sets, n_chained = space.conditions, space.n_ordered.copy()
+    n_chained[sets.variable[sets.beyond_thresholds(space.n_ordered)]] = 0
     return n_chained
 
 
