@@ -10,6 +10,8 @@ import pytest
 import shap
 from matplotlib.text import Annotation, Text
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import constrained_xai as cx
@@ -158,6 +160,17 @@ def test_compare_takes_the_predicted_class_and_wants_groups(shop):
         plots.compare(explainer(sold[:1], grouped=True), others[0], explainer.abductive(sold.iloc[1]))
     with pytest.raises(cx.InputError, match="different rows"):
         plots.compare(explainer(sold.iloc[1], grouped=True), *others)
+
+
+def test_compare_knows_a_gap_in_a_text_column():
+    X = pd.DataFrame({"job": pd.Series(["cook", "missing", np.nan] * 3, dtype=object)})
+    model = make_pipeline(OneHotEncoder(), DecisionTreeClassifier(random_state=0)).fit(X, X.job.isna())
+    explainer = cx.Explainer(model, X)
+    others = explainer.responsibility(X.iloc[2]), explainer.abductive(X.iloc[2])
+    for explanation in (explainer(X)[2], explainer(X.iloc[2])):
+        assert labels(plots.compare(explanation, *others)) == ["job = missing"]
+    with pytest.raises(cx.InputError, match="different rows"):
+        plots.compare(explainer(X)[1], *others)
 
 
 def test_frequency_is_the_share_of_the_answered_rows(loans):

@@ -27,6 +27,7 @@ from constrained_xai.plots.reading import check_max_display, label_of, one_resul
 from constrained_xai.results.reason import Reason
 from constrained_xai.results.responsibility import Responsibility
 from constrained_xai.results.wording import decision, score_range, typed
+from constrained_xai.shapley.explanation import label_of_level
 
 if TYPE_CHECKING:
     import shap
@@ -83,9 +84,14 @@ def compare(
 
 
 def _check_same_row(values: Iterable[Any], reason: Reason) -> None:
-    pairs = zip_longest(values, reason.row_values.values())
-    if not all(pd.isna(b) if pd.isna(a) else not pd.isna(b) and a == b for a, b in pairs):
+    if not all(_stands_for(*pair) for pair in zip_longest(values, reason.row_values.values())):
         raise InputError("These answers are about different rows. Explain the same row three times.")
+
+
+def _stands_for(given: Any, value: Any) -> bool:
+    if isinstance(given, str):
+        return given == label_of_level(value)
+    return pd.isna(value) if pd.isna(given) else not pd.isna(value) and given == value
 
 
 def _shap_values(explanation: Any, reason: Reason, names: Sequence[Hashable]) -> tuple[np.ndarray, str]:

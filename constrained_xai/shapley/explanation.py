@@ -14,6 +14,9 @@ from constrained_xai.model.sources import comes_from
 if TYPE_CHECKING:
     import shap
 
+GAP_LABEL = "(missing)"  # in brackets, since imputed tables often have a level "missing"
+NUMERIC = ("floating", "integer", "mixed-integer-float", "boolean", "empty")
+
 
 def background_of(data: Any) -> Any:
     """Return the rows of a shap masker, and anything else as it is.
@@ -56,7 +59,10 @@ def to_explanation(
     if shown.dtype == object:
         data, display = np.empty(shown.shape), np.where(pd.isna(shown), np.nan, shown)
         for column, own in enumerate(display.T):
-            data[:, column] = _as_numbers(own)
+            if pd.api.types.infer_dtype(own) in NUMERIC:
+                data[:, column] = own
+            else:
+                data[:, column], display[:, column] = _codes_and_labels(own)
     labels = {"feature_names": [str(name) for name in names], "output_names": output_names}
     if single and values.ndim == 2:  # slicing an Explanation takes longer than the values did
         shown_row = None if display is None else display[0]
@@ -65,7 +71,18 @@ def to_explanation(
     return explanation[0] if single else explanation
 
 
-def _as_numbers(values: np.ndarray) -> np.ndarray:
-    if pd.api.types.infer_dtype(values) in ("floating", "integer", "mixed-integer-float", "boolean", "empty"):
-        return values.astype(float)
-    return np.where(pd.isna(values), np.nan, np.unique(values.astype(str), return_inverse=True)[1])
+def label_of_level(level: Any) -> str:
+    """Return what ``display_data`` holds for a value of a text column."""
+    return GAP_LABEL if pd.isna(level) else str(level)
+
+
+def _codes_and_labels(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the levels alphabetically, with a gap last.
+
+    shap takes a column for text if one row, drawn at random, is a string, and lays its colour bar over codes
+    without holes. So every value gets a string and a code, a gap too.
+    """
+    codes, levels = pd.factorize(values, use_na_sentinel=False)
+    labels = np.array([label_of_level(level) for level in levels], object)
+    ranks = np.argsort(np.lexsort((labels, pd.isna(levels))))
+    return ranks[codes], labels[codes]

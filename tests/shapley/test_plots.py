@@ -2,8 +2,12 @@
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 import shap
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeRegressor
 
 import constrained_xai as cx
 from tests.shapley.models import COLOURS, MODELS
@@ -43,6 +47,34 @@ def test_plot_names_the_text_column(explanation, plot):
     assert any("colour" in text for text in texts)
     if plot in ("waterfall", "scatter"):
         assert any(colour in text for text in texts for colour in COLOURS)
+
+
+LEVELS = {
+    "gaps": (["red", None, "blue", "tan"], ["blue", "red", "tan", "(missing)"]),
+    "a level that reads like a gap": (["nan", np.nan, "missing"], ["missing", "nan", "(missing)"]),
+    "intervals": ([pd.Interval(5, 9), pd.Interval(0, 5)], ["(0, 5]", "(5, 9]"]),
+}
+
+
+@pytest.mark.parametrize("first", range(2))
+@pytest.mark.parametrize("case", LEVELS)
+def test_scatter_names_each_level_whichever_row_shap_looks_at(case, first, monkeypatch):
+    levels, labels = LEVELS[case]
+    X = pd.DataFrame({"kind": pd.Series(levels * 20, dtype=object)}).assign(other=lambda own: own.index % 5)
+    y = X.index % len(levels) * X.other
+    model = make_pipeline(OneHotEncoder(), DecisionTreeRegressor(random_state=0)).fit(X, y)
+    own = cx.Explainer(model, X)(X[first:])
+    monkeypatch.setattr(np.random, "shuffle", lambda rows: None)
+    label_of_code = dict(zip(own.data[:, 0], own.display_data[:, 0], strict=True))
+    assert label_of_code == dict(enumerate(labels))
+
+    axis = shap.plots.scatter(own[:, "kind"], show=False).xaxis
+    assert {tick.get_loc(): tick.label1.get_text() for tick in axis.get_major_ticks()} == label_of_code
+    dots = shap.plots.scatter(own[:, "other"], color=own[:, "kind"], show=False).collections[0]
+    ticks = {tick.label1.get_text(): tick.get_loc() for tick in dots.colorbar.ax.yaxis.get_major_ticks()}
+    beside_labels = dots.to_rgba(np.array([ticks[label] for label in labels]))
+    np.testing.assert_allclose(beside_labels, dots.to_rgba(np.arange(len(labels))), atol=0.01)
+    plt.close("all")
 
 
 def test_force_page_of_many_rows(explanation):
