@@ -9,7 +9,7 @@ import numpy as np
 
 from constrained_xai.batches import Runner
 from constrained_xai.counterfactuals.reasoning import Counterfactuals
-from constrained_xai.enforcement import with_enforced
+from constrained_xai.enforcement import guards_of
 from constrained_xai.enumerations.contrasts import Contrasts, all_contrasts
 from constrained_xai.enumerations.reasons import Reasons, all_reasons
 from constrained_xai.errors import InputError
@@ -113,7 +113,8 @@ class Explainer:
             output=output,
             feature_names=feature_names,
         )
-        assumptions = Assumptions(self._deployment, with_enforced(model, theory))
+        guards = guards_of(model)
+        assumptions = Assumptions(self._deployment, guards.with_declared(theory))
         self._attributions = Attributions(
             self._deployment,
             assumptions,
@@ -121,7 +122,7 @@ class Explainer:
             model_output=model_output,
             feature_perturbation=feature_perturbation,
         )
-        self._subject = Subject(self._deployment, assumptions, runner, check_time_limit(time_limit))
+        self._subject = Subject(self._deployment, assumptions, guards, runner, check_time_limit(time_limit))
 
     def __repr__(self) -> str:
         source = self._deployment.source

@@ -246,4 +246,32 @@ def test_a_guarded_pipeline_is_not_proved_to_accept_what_its_model_does():
     X = pd.DataFrame({"a": [0, 1, 2], "b": [0, 1, 2]})
     guarded = make_pipeline(cx.TheoryValidator(ranges=True), clone(TREE)).fit(X, [0, 1, 1])
     assert cx.Explainer(guarded[-1], X).equivalent(guarded).inputs.holds is None
+    assert cx.Explainer(guarded[-1], X).equivalent(cx.Explainer(guarded, X)).inputs.holds is None
     assert cx.Explainer(guarded, X).equivalent(guarded).inputs.holds
+    assert cx.Explainer(guarded, X).equivalent(cx.Explainer(guarded, X)).inputs.holds
+
+
+def test_a_row_that_a_validator_refuses_is_no_witness_of_what_its_pipeline_accepts():
+    X = pd.DataFrame({"a": [0.0, 1, 2]})
+    strict = cx.Explainer(GradientBoostingClassifier(n_estimators=1).fit(X, [0, 1, 1]), X)
+    no_gaps = cx.TheoryValidator(cx.Theory({"a": cx.Real(missing=False)}))
+    guarded = make_pipeline(no_gaps, clone(TREE)).fit(X, [0, 1, 1])
+    assert "Only the other accepts missing values" in strict.equivalent(guarded[-1]).inputs.message
+    assert strict.equivalent(guarded).inputs.holds is None
+
+
+def test_a_validator_behind_a_scaler_leaves_the_inputs_open(tmp_path):
+    X, far = pd.DataFrame({"a": [0.0, 1, 2], "b": [0.0, 1, 2]}), pd.DataFrame({"a": [9.0], "b": [9.0]})
+    bare = make_pipeline(StandardScaler(), clone(TREE)).fit(X, [0, 1, 1])
+    guarded = make_pipeline(StandardScaler(), cx.TheoryValidator(ranges=True), clone(TREE)).fit(X, [0, 1, 1])
+    assert bare.predict(far) == 1
+    with pytest.raises(cx.InputError):
+        guarded.predict(far)
+
+    assert cx.Explainer(bare, X).equivalent(bare).inputs.holds
+    for one, other in ((bare, guarded), (guarded, bare)):
+        explainer, exports = cx.Explainer(one, X), {"other": other}
+        assert explainer.equivalent(other).inputs.holds is None
+        cx.audit(explainer, X, exports=exports, n_jobs=1).save(folder := tmp_path / str(len(one)))
+        checked = cx.verify(folder, one, exports=exports)
+        assert checked.ok and any("accepts" in own and "still open" in own for own in checked.unchecked)

@@ -109,7 +109,7 @@ def audit(
         replace(subject.runner, n_jobs=n_jobs),
         (subject.seconds(time_limit), check_time_limit(row_time_limit)),
     )
-    case = Case(inputs, deployment, runner, *limits, exports)
+    case = Case(inputs, deployment, runner, *limits, exports, subject.guards)
     if not case.explained:
         row = inputs["listed"][0]
         raise InputError(f"No row can be explained. In row {case.name(row)}, {case.invalid[row]}.")

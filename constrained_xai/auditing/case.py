@@ -12,6 +12,7 @@ import numpy as np
 from constrained_xai.auditing.groups import Attribute, Groups
 from constrained_xai.auditing.values import Edits, Json, decode, decode_table, edited, objects
 from constrained_xai.batches import Runner
+from constrained_xai.enforcement import Guards
 from constrained_xai.explanations.running import Answers, Query, answer
 from constrained_xai.explanations.setting import Setting
 from constrained_xai.explanations.subject import Subject
@@ -68,12 +69,12 @@ class Case:
     seconds: float  # for a verdict
     row_seconds: float
     exports: Mapping[str, Any]
+    guards: Guards
 
     @cached_property
     def subject(self) -> Subject:
-        return Subject(
-            self.deployment, Settled(self.deployment, theory_of(self.inputs)), self.runner, self.seconds
-        )
+        assumptions = Settled(self.deployment, theory_of(self.inputs))
+        return Subject(self.deployment, assumptions, self.guards, self.runner, self.seconds)
 
     @cached_property
     def setting(self) -> Setting:

@@ -20,6 +20,7 @@ from constrained_xai.auditing.page import Contents
 from constrained_xai.auditing.request import named_exports
 from constrained_xai.auditing.values import Json, decode, decode_table, digest
 from constrained_xai.batches import Runner
+from constrained_xai.enforcement import Guards, guards_of
 from constrained_xai.errors import IncompleteWarning, InputError, UnsupportedModelError, suggestion
 from constrained_xai.explainer import subject_of
 from constrained_xai.explanations.running import check_time_limit
@@ -144,14 +145,14 @@ def verify(
             list(map(decode, inputs["names"])),
         )
 
-    def read(given: Any) -> Source | Subject:
-        return given if isinstance(given, Subject) else as_trees(given, rows.native, theory, names)
+    def read(given: Any) -> tuple[Source, Guards]:
+        if isinstance(given, Subject):
+            return given.deployment.source, given.guards
+        return as_trees(given, rows.native, theory, names), guards_of(given)
 
-    source, others = (
-        read(subject_of(model)),
-        {name: read(own) for name, own in named_exports(exports).items()},
-    )
-    source = source.deployment.source if isinstance(source, Subject) else source
+    (source, guards), others = read(subject_of(model)), named_exports(exports)
+    for other in others.values():
+        read(other)  # now, or one that cannot be read would pass for malformed evidence
     for name in (name for name in others if name not in audited):
         raise InputError(f"The audit has no export {name!r}.{suggestion(name, audited)} It has {audited}.")
     with malformed(path), warnings.catch_warnings():
@@ -160,7 +161,7 @@ def verify(
             sha256 == evidence["sha256"], "The evidence was changed after the audit: its hash differs."
         )
         if deployment := _audited_model(source, inputs, rows, ledger):
-            case = Case(inputs, deployment, runner, seconds, seconds, others)
+            case = Case(inputs, deployment, runner, seconds, seconds, others, guards)
             _check_shape(case)
             for check in CHECKS:
                 if check.recheck:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from constrained_xai.batches import Runner
+from constrained_xai.enforcement import Guards
 from constrained_xai.errors import InputError
 from constrained_xai.explanations.recourse.actions import Actions
 from constrained_xai.explanations.recourse.moves import Moves
@@ -22,6 +23,7 @@ from constrained_xai.theory.space import Space
 class Subject:
     deployment: Deployment
     assumptions: Assumptions
+    guards: Guards
     runner: Runner
     time_limit: float
     _settings: dict[Space, Setting] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from constrained_xai.enforcement import with_enforced
+from constrained_xai.enforcement import guards_of
 from constrained_xai.errors import InputError, suggestion
 from constrained_xai.explanations.subject import Subject
 from constrained_xai.model.axes import Axis, LevelAxis, NumberAxis
@@ -23,7 +23,6 @@ from constrained_xai.model.sets import CellSets, concatenate, from_masks, from_r
 from constrained_xai.model.table import Table
 from constrained_xai.tabulation import as_trees
 from constrained_xai.theory.space import Space
-from constrained_xai.theory.theory import as_theory
 from constrained_xai.theory.types import is_number
 from constrained_xai.theory.wording import listed
 from constrained_xai.verdicts.margins import LINK_STEPS
@@ -36,6 +35,7 @@ class Side:
     deployment: Deployment
     model: Model  # its trees use the splits of the common space
     accepted: np.ndarray  # a Boolean for each flat cell of that space
+    guarded: bool  # may a validator refuse some of those rows all the same?
     positions: list[int]  # among its own classes, of each class of the first model
     columns: list[int] | None = None  # of the second model: where the first has each of its columns
 
@@ -58,17 +58,17 @@ class Alignment:
 
     space: Space
     sides: tuple[Side, Side]
-    guarded: bool  # does the second have a validator that may refuse some of those rows?
 
     @classmethod
     def of(cls, subject: Subject, other: Any) -> Alignment:
         ours = subject.deployment
         if isinstance(other, Subject):
-            theirs = other.deployment
+            theirs, guards = other.deployment, other.guards
         else:  # a bare model is taken to be used as ours is
             rows = None if ours.data is None else ours.data.native
             source = as_trees(other, rows, subject.assumptions.theory, ours.reader.names)
             theirs = Deployment(source, threshold=ours.threshold, output=ours.output)
+            guards = guards_of(other)
         own = subject.assumptions.space(ours.layout)
         columns = _match_columns(ours, theirs)
         blank = (
@@ -94,14 +94,9 @@ class Alignment:
         )
         bounds = np.cumsum([splits[0].size + splits[1].size, *(part.size for part in refusals)])
         accepted = [_outside(space, range(*bounds[side : side + 2])) for side in range(2)]
-        return cls(
-            space,
-            (
-                Side(ours, models[0], accepted[0], sorted(positions)),
-                Side(theirs, replace(models[1], trees=shifted), accepted[1], positions, columns),
-            ),
-            own.theory.overridden_by(as_theory(with_enforced(other, None))) != own.theory,
-        )
+        first = Side(ours, models[0], accepted[0], subject.guards.hidden, sorted(positions))
+        second = replace(models[1], trees=shifted), accepted[1], guards.may_refuse(own.theory)
+        return cls(space, (first, Side(theirs, *second, positions, columns)))
 
     @property
     def decide(self) -> bool:

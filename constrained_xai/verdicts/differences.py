@@ -88,6 +88,8 @@ def accept_alike(hunt: Hunt, both: Alignment) -> Verdict:
     }
     sentences, witness, undecided = [], None, False
     for name, side, other in (("this model", *both.sides), ("the other", *both.sides[::-1])):
+        if side.guarded:  # it may refuse the witness too
+            continue
         parts = []
         for kind, cells in kinds.items():
             labels, only = [], cells & side.accepted & ~other.accepted
@@ -105,10 +107,8 @@ def accept_alike(hunt: Hunt, both: Alignment) -> Verdict:
                 everywhere = len(labels) == len(space.features) > 1
                 parts.append(f"{kind} in {'any column' if everywhere else listed(labels, most=4)}")
         sentences += [f"Only {name} accepts {'; '.join(parts)}."] * bool(parts)
-    if witness is None and both.guarded:
-        return verdict(
-            holds=None, message="The other model's validator is passed over, and may refuse more rows."
-        )
+    if witness is None and any(side.guarded for side in both.sides):
+        return verdict(holds=None, message="A pipeline's validator is passed over, and may refuse more rows.")
     if witness is None:
         message = OUT_OF_TIME if undecided else "They accept the same possible rows."
         return verdict(holds=None if undecided else True, message=message)

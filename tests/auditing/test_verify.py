@@ -18,12 +18,13 @@ from constrained_xai.auditing.findings import EvidenceError
 from constrained_xai.auditing.page import Contents
 from constrained_xai.auditing.values import decode_table, digest
 from constrained_xai.batches import Runner
+from constrained_xai.enforcement import Guards
 
 
 def forge(folder, evidence, model, edit=lambda text: text):
     """Make the findings, hashes, page and tables anew from edited claims."""
     inputs, claims = evidence["inputs"], evidence["claims"]
-    case = Case(inputs, deploy(model, inputs, decode_table(inputs["rows"])), Runner(), 10, 10, {})
+    case = Case(inputs, deploy(model, inputs, decode_table(inputs["rows"])), Runner(), 10, 10, {}, Guards())
     contents = Contents.of(case, claims)
     files = {name: edit(text) for name, text in contents.files().items()}
     write_folder(folder, seal(inputs, claims, contents.findings, files), True)
