@@ -166,14 +166,15 @@ class Table:
         columns = self.layout.text_columns
         if columns and self._objects is not None:
             return {column: self._objects[:, column] for column in columns}
-        return {column: self.data.iloc[:, column].to_numpy(object) for column in columns}
+        return {column: _as_objects(self.data.iloc[:, column]) for column in columns}
 
     @cached_property
     def _objects(self) -> Any:
-        """All the values as objects, unless they are a large frame."""
+        """All the values as objects, unless they are a large frame, or one column, which pandas may round."""
         if not isinstance(self.data, pd.DataFrame):
             return self.data.astype(object)
-        return self.data.to_numpy(object) if len(self) * len(self.layout.names) <= FEW_VALUES else None
+        width = len(self.layout.names)
+        return self.data.to_numpy(object) if width > 1 and len(self) * width <= FEW_VALUES else None
 
     def values(self, column: int) -> np.ndarray:
         """Return one column: float64 if its dtype is one of numbers, else objects."""
@@ -299,6 +300,13 @@ class _Matrix(Table):
 def array_table(values: np.ndarray) -> Table:
     """Return the rows of an array whose columns have no names."""
     return Table(values, Layout("array", tuple(range(values.shape[1])), dtypes_of(values)))
+
+
+def _as_objects(column: pd.Series) -> np.ndarray:
+    """Beside a gap, ``to_numpy`` alone would turn whole categories, and the ends of intervals, into floats."""
+    return (column.astype(object) if isinstance(column.dtype, pd.CategoricalDtype) else column).to_numpy(
+        object
+    )
 
 
 def _contiguous(numbers: np.ndarray) -> np.ndarray:

@@ -242,3 +242,12 @@ def test_long_integers_survive_a_change_beside_them(deployment, convert):
         changed = table.with_values(table.numbers + np.array([1, 0, 0]), {})
         assert np.asarray(table.native, object).tolist() == [[3, income, 0]]
         assert np.asarray(changed.native, object).tolist() == [[4, income, 0]]
+
+
+@pytest.mark.parametrize("n_rows", [2, 3000])
+@pytest.mark.parametrize("others", [{}, {"x": 1.0}], ids=["alone", "with a number"])
+@pytest.mark.parametrize("level", [pd.Interval(0, 5), 2**60 + 1, 7], ids=str)
+def test_a_gap_does_not_turn_the_other_categories_into_floats(level, others, n_rows):
+    frame = pd.DataFrame({"kind": pd.Categorical.from_codes([0, -1] * n_rows, [level]), **others})
+    values = Table(frame, Layout("pandas", tuple(frame), tuple(frame.dtypes))).values(0)
+    assert str(values[0]) == str(level) and pd.isna(values[1])
