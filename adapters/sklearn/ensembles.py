@@ -55,7 +55,7 @@ class Ensemble(EstimatorSource):
         """Return the trees, how they are added up, and the heads."""
 
     def variant(self, layout: Layout) -> Hashable:
-        return layout.container == "sparse"
+        return layout.container == "sparse", layout.container == "polars" and bool(self.levels)
 
     def read(self, layout: Layout) -> Model:
         if layout.container == "sparse" and (self.levels or not self.takes_sparse):
@@ -71,9 +71,7 @@ class Ensemble(EstimatorSource):
             accepts_infinite=self.takes(np.inf, layout),
             trees_per_round=getattr(self.model, "n_trees_per_iteration_", 1),
         )
-        return model.with_levels(  # an unseen level is missing to the trees
-            {column: (own, [*range(len(own)), np.nan, np.nan]) for column, own in self.levels.items()}
-        )
+        return model.with_levels({column: (own, _codes(own, layout)) for column, own in self.levels.items()})
 
     def takes(self, value: float, layout: Layout) -> bool:
         """Does the estimator accept NaN, or infinity?"""
@@ -293,3 +291,9 @@ def _without_samplers(member: Any) -> Any:
     if isinstance(member, Pipeline) and all(hasattr(step, "fit_resample") for _, step in member.steps[:-1]):
         return member.steps[-1][1]
     return member
+
+
+def _codes(levels: list[Any], layout: Layout) -> list[float]:
+    """Return what the trees see for each level, for an unseen one, which is missing to them, and for a gap."""
+    as_none = layout.container == "polars" and None in levels  # so a null reaches the encoder
+    return [*range(len(levels)), np.nan, levels.index(None) if as_none else np.nan]

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.sparse import csr_matrix
 from sklearn import ensemble, tree
@@ -282,3 +283,14 @@ def test_offering_another_model_does_not_import_sklearn():
         "import sys, constrained_xai_adapters.sklearn as a; a.load(3); sys.exit('sklearn' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("dtype", [pl.Categorical, pl.Enum(["a", "b"])], ids=["Categorical", "Enum"])
+@pytest.mark.parametrize("positive", [[None], ["a"], ["a", None]], ids=str)
+def test_a_null_of_polars_is_a_category_to_histogram_boosting(dtype, positive):
+    values = ["a", "b", "b", None] * 30
+    rows = pl.DataFrame({"kind": pl.Series(values, dtype=dtype)})
+    model = ensemble.HistGradientBoostingClassifier(max_iter=20).fit(
+        rows, [own in positive for own in values]
+    )
+    assert predict(Deployment(model, rows), rows).tolist() == model.predict(rows).tolist()
