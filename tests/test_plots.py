@@ -173,6 +173,17 @@ def test_compare_knows_a_gap_in_a_text_column():
         plots.compare(explainer(X)[1], *others)
 
 
+def test_invalid_rows_do_not_empty_a_plot_of_scores_in_silence():
+    X = pd.DataFrame({"a": [1.0, 2.0, 7.0]})
+    model = DecisionTreeClassifier().fit(X, [0, 1, 1])
+    with pytest.warns(cx.IncompleteWarning):
+        scores = cx.Explainer(model, theory=cx.Theory({"a": cx.Real(0, 5)})).responsibility(X)
+    with pytest.warns(cx.IncompleteWarning, match="1 invalid row"):
+        explanation = scores.to_explanation()
+    ax = shap.plots.bar(explanation[~np.isnan(explanation.values[:, 0])], show=False)
+    assert [bar.get_width() for bar in ax.patches] == [1]
+
+
 def test_frequency_is_the_share_of_the_answered_rows(loans):
     explainer, X = loans
     with pytest.warns(cx.IncompleteWarning):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from constrained_xai.errors import IncompleteWarning
 from constrained_xai.explanations.setting import Setting
 from constrained_xai.explanations.status import Status
 from constrained_xai.model.table import Table
@@ -16,6 +18,7 @@ from constrained_xai.results.base import Result
 from constrained_xai.results.batch import Batch
 from constrained_xai.results.wording import decision, score_range
 from constrained_xai.shapley.explanation import to_explanation
+from constrained_xai.theory.wording import counted
 
 if TYPE_CHECKING:
     import shap
@@ -149,6 +152,13 @@ class Responsibilities(Batch[Responsibility]):
 
     def to_explanation(self) -> shap.Explanation:
         """Return the scores for shap's plots. They do not add up to anything."""
+        if n_invalid := sum(own.status == Status.INVALID for own in self._answers.found):
+            warnings.warn(
+                f"The scores of {counted(n_invalid, 'invalid row')} are NaN, which leaves shap's bar plot empty. "
+                "Plot explanation[~numpy.isnan(explanation.values[:, 0])].",
+                IncompleteWarning,
+                stacklevel=2,
+            )
         return _explanation(self._answers.setting, self._answers.table, self.values, single=False)
 
 
@@ -159,4 +169,6 @@ def _scores(setting: Setting, found: list[Any], field: str) -> np.ndarray:
 
 def _explanation(setting: Setting, table: Table, values: np.ndarray, *, single: bool) -> shap.Explanation:
     own = np.stack([feature.values(table) for feature in setting.space.features], axis=1)
-    return to_explanation(values, np.zeros(len(values)), own, setting.names, single=single)
+    dtypes = dict(zip(setting.space.names, table.layout.dtypes, strict=True))
+    base = np.zeros(len(values))
+    return to_explanation(values, base, own, setting.names, setting.space.theory, dtypes, single=single)

@@ -145,7 +145,9 @@ class Attributions:
             _without_lone_output(values),
             _without_lone_output(np.broadcast_to(base, (len(table), n_outputs)).copy()),
             players.shown(table)[:, order],
-            np.array([str(name) for name in players.names], object)[order].tolist(),
+            np.fromiter(players.names, object)[order].tolist(),
+            self._assumptions.theory,
+            {players.column_names[n]: table.layout.dtypes[n] for n in table.layout.category_columns},
             output_names=output_names(self._deployment.model(table.layout), n_outputs),
             single=single,
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,9 +10,13 @@ import pandas as pd
 
 from constrained_xai.errors import InputError
 from constrained_xai.model.sources import comes_from
+from constrained_xai.theory.formulas import positions
+from constrained_xai.theory.types import FeatureType, Ordinal
 
 if TYPE_CHECKING:
     import shap
+
+    from constrained_xai.theory.theory import Theory
 
 GAP_LABEL = "(missing)"  # in brackets, since imputed tables often have a level "missing"
 NUMERIC = ("floating", "integer", "mixed-integer-float", "boolean", "empty")
@@ -44,6 +48,8 @@ def to_explanation(
     base_values: np.ndarray,
     shown: np.ndarray,
     names: Sequence[Hashable],
+    theory: Theory,
+    dtypes: Mapping[Hashable, Any],
     *,
     output_names: Sequence[str] | None = None,
     single: bool = False,
@@ -51,7 +57,8 @@ def to_explanation(
     """Wrap values of a batch so that every plot takes them; ``single`` drops the axis of the rows.
 
     ``shown`` holds the rows' own values, as floats or objects. Plots need numbers for their colours and axes,
-    so a column of text gets its codes in ``data`` and keeps its text in ``display_data``.
+    so a column of text gets its codes in ``data`` and keeps its text in ``display_data``. The theory and
+    the ``dtypes`` of the rows' columns say which levels have an order.
     """
     import shap
 
@@ -59,10 +66,12 @@ def to_explanation(
     if shown.dtype == object:
         data, display = np.empty(shown.shape), np.where(pd.isna(shown), np.nan, shown)
         for column, own in enumerate(display.T):
-            if pd.api.types.infer_dtype(own) in NUMERIC:
-                data[:, column] = own
+            kind = theory.features.get(str(names[column]))
+            if _is_text(own, kind):
+                order = _order(kind, dtypes.get(names[column]))
+                data[:, column], display[:, column] = _codes_and_labels(own, order)
             else:
-                data[:, column], display[:, column] = _codes_and_labels(own)
+                data[:, column] = own
     labels = {"feature_names": [str(name) for name in names], "output_names": output_names}
     if single and values.ndim == 2:  # slicing an Explanation takes longer than the values did
         shown_row = None if display is None else display[0]
@@ -76,13 +85,25 @@ def label_of_level(level: Any) -> str:
     return GAP_LABEL if pd.isna(level) else str(level)
 
 
-def _codes_and_labels(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number the levels alphabetically, with a gap last.
+def _is_text(values: np.ndarray, kind: FeatureType | None) -> bool:
+    telling = getattr(kind, "levels", ()) if pd.isna(values).all() else values
+    return pd.api.types.infer_dtype(telling) not in NUMERIC
+
+
+def _order(kind: FeatureType | None, dtype: Any) -> Sequence[Any]:
+    if isinstance(kind, Ordinal):
+        return kind.levels
+    return dtype.categories.tolist() if getattr(dtype, "ordered", False) else ()
+
+
+def _codes_and_labels(values: np.ndarray, order: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Number the levels that occur, in their order or else alphabetically. A gap is NaN, which plots draw grey.
 
     shap takes a column for text if one row, drawn at random, is a string, and lays its colour bar over codes
-    without holes. So every value gets a string and a code, a gap too.
+    without holes. So every value gets a string, a gap too.
     """
-    codes, levels = pd.factorize(values, use_na_sentinel=False)
-    labels = np.array([label_of_level(level) for level in levels], object)
-    ranks = np.argsort(np.lexsort((labels, pd.isna(levels))))
-    return ranks[codes], labels[codes]
+    codes, levels = pd.factorize(values)
+    labels = np.array([label_of_level(level) for level in (*levels, np.nan)], object)
+    places = positions(levels, order)
+    ranks = np.argsort(np.lexsort((labels[:-1], places, places < 0)))
+    return np.r_[ranks, np.nan][codes], labels[codes]

@@ -7,7 +7,7 @@ import pytest
 import shap
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import constrained_xai as cx
 from tests.shapley.models import COLOURS, MODELS
@@ -50,8 +50,8 @@ def test_plot_names_the_text_column(explanation, plot):
 
 
 LEVELS = {
-    "gaps": (["red", None, "blue", "tan"], ["blue", "red", "tan", "(missing)"]),
-    "a level that reads like a gap": (["nan", np.nan, "missing"], ["missing", "nan", "(missing)"]),
+    "gaps": (["red", None, "blue", "tan"], ["blue", "red", "tan"]),
+    "a level that reads like a gap": (["nan", np.nan, "missing"], ["missing", "nan"]),
     "intervals": ([pd.Interval(5, 9), pd.Interval(0, 5)], ["(0, 5]", "(5, 9]"]),
 }
 
@@ -65,16 +65,31 @@ def test_scatter_names_each_level_whichever_row_shap_looks_at(case, first, monke
     model = make_pipeline(OneHotEncoder(), DecisionTreeRegressor(random_state=0)).fit(X, y)
     own = cx.Explainer(model, X)(X[first:])
     monkeypatch.setattr(np.random, "shuffle", lambda rows: None)
-    label_of_code = dict(zip(own.data[:, 0], own.display_data[:, 0], strict=True))
-    assert label_of_code == dict(enumerate(labels))
+    gaps = X.kind[first:].isna().to_numpy()
+    assert np.isnan(own.data[gaps, 0]).all() and (own.display_data[gaps, 0] == "(missing)").all()
+    assert dict(zip(own.data[~gaps, 0], own.display_data[~gaps, 0], strict=True)) == dict(enumerate(labels))
 
     axis = shap.plots.scatter(own[:, "kind"], show=False).xaxis
-    assert {tick.get_loc(): tick.label1.get_text() for tick in axis.get_major_ticks()} == label_of_code
+    named = {tick.get_loc(): tick.label1.get_text() for tick in axis.get_major_ticks()}
+    assert [named[code] for code in range(len(labels))] == labels
     dots = shap.plots.scatter(own[:, "other"], color=own[:, "kind"], show=False).collections[0]
     ticks = {tick.label1.get_text(): tick.get_loc() for tick in dots.colorbar.ax.yaxis.get_major_ticks()}
     beside_labels = dots.to_rgba(np.array([ticks[label] for label in labels]))
     np.testing.assert_allclose(beside_labels, dots.to_rgba(np.arange(len(labels))), atol=0.01)
     plt.close("all")
+
+
+@pytest.mark.parametrize("told_by", ["data", "rows", "theory"])
+def test_codes_follow_the_order_of_ordered_levels(told_by):
+    levels = ["low", "medium", "high"]
+    dtype = object if told_by == "theory" else pd.CategoricalDtype(levels, ordered=True)
+    X = pd.DataFrame({"risk": pd.Series(["high", "low", np.nan, "medium"], dtype=dtype)})
+    model = make_pipeline(OneHotEncoder(), DecisionTreeClassifier(random_state=0)).fit(X, [1, 0, 0, 1])
+    theory = cx.Theory({"risk": cx.Ordinal(levels)}) if told_by == "theory" else None
+    explainer = cx.Explainer(model, X if told_by == "data" else X.astype(object), theory=theory)
+    for own in (explainer(X), explainer(X, grouped=True), explainer.responsibility(X).to_explanation()):
+        np.testing.assert_array_equal(own.data[:, 0], [2, 0, np.nan, 1])
+    assert explainer(X.iloc[2]).display_data[0] == "(missing)"
 
 
 def test_force_page_of_many_rows(explanation):
