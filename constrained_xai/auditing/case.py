@@ -24,7 +24,7 @@ from constrained_xai.theory.features import NumberFeature
 from constrained_xai.theory.files import from_text
 from constrained_xai.theory.space import Space
 from constrained_xai.theory.theory import Theory
-from constrained_xai.theory.types import Leveled, is_number
+from constrained_xai.theory.types import Boolean, Leveled, Ordinal, is_number
 
 NO_DECISION = -1  # for a row that the model refuses, or a witness that is not possible
 
@@ -34,10 +34,8 @@ class Settled(Assumptions):
 
     def __init__(self, deployment: Deployment, theory: Theory) -> None:
         layout = deployment.layout
-        self.theory, self._space = (
-            theory,
-            Space.build(deployment.model(layout), deployment.names(layout), theory),
-        )
+        self.theory = theory
+        self._space = Space.build(deployment.model(layout), deployment.names(layout), theory)
 
     def space(self, layout: Layout) -> Space:
         return self._space
@@ -163,15 +161,18 @@ class Case:
         attributes = []
         for entry in self.inputs["protected"]:
             name, feature, levels = decode(entry["name"]), None, entry["levels"]
+            order: Sequence[Any] = ()
             if entry["values"] is None:
                 feature = self.setting.feature_number(name)
                 members = [member.own for member in self.setting.space.members if member.own.name == name]
                 own = members[0] if members else self.setting.space.features[feature]
                 name, values = own.label, own.values(self.table)
                 levels = levels or isinstance(own.kind, Leveled) or not isinstance(own, NumberFeature)
+                order = own.kind.levels if isinstance(own.kind, Ordinal | Boolean) else ()
             else:
                 values = objects(entry["values"])
-            attributes.append(Attribute(str(name), feature, values, Groups.of(values, entry["bins"], levels)))
+            groups = Groups.of(values, entry["bins"], levels, order)
+            attributes.append(Attribute(str(name), feature, values, groups))
         return attributes
 
     @cached_property

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from constrained_xai.results.wording import shown
+from constrained_xai.theory.formulas import positions
 from constrained_xai.theory.types import is_number
 
 FEW_VALUES = 4  # a number with no more distinct values than quartiles has a group for each
@@ -22,8 +23,14 @@ class Groups(NamedTuple):
     labels: tuple[str, ...]
 
     @classmethod
-    def of(cls, values: np.ndarray, bins: Sequence[float] | None = None, levels: bool = False) -> Groups:
-        """Group by level; or a number by quartile, or at the ``bins``. Missing is a group."""
+    def of(
+        cls,
+        values: np.ndarray,
+        bins: Sequence[float] | None = None,
+        levels: bool = False,
+        order: Sequence[Any] = (),
+    ) -> Groups:
+        """Group by level, those in ``order`` first; or a number by quartile, or at the ``bins``. Missing is a group."""
         gone = pd.isna(values)
         present, codes = values[~gone], np.zeros(len(values), int)
         numeric = all(map(is_number, present))
@@ -31,8 +38,8 @@ class Groups(NamedTuple):
             quartiles = np.unique(np.quantile(present.astype(float), [0.25, 0.5, 0.75], method="higher"))
             bins = quartiles[quartiles > min(present)].tolist() or [sorted(set(present))[1]]
         if bins is None:
-            known = sorted(set(present), key=float if numeric else str)
-            codes[~gone], labels = pd.Index(known, dtype=object).get_indexer(present), list(map(shown, known))
+            known = list(dict.fromkeys([*order, *sorted(set(present), key=float if numeric else str)]))
+            codes[~gone], labels = positions(present, known), list(map(shown, known))
         else:
             codes[~gone], ends = np.searchsorted(bins, present.astype(float), "right"), list(map(shown, bins))
             labels = [

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 import constrained_xai as cx
@@ -312,6 +312,16 @@ def test_large_data_is_sampled_and_says_so(world, tmp_path, monkeypatch):
     assert "a random sample of 2,304; a random sample of 10 is explained" in report.files["report.html"]
     assert table(report, "performance").Accuracy[0] > 0.8
     verified(report, world.model, tmp_path)
+
+
+def test_groups_keep_the_order_and_the_names_of_their_levels():
+    bands = pd.Categorical(["young", "middle", "old"] * 4, ["young", "middle", "old"], ordered=True)
+    X = pd.DataFrame({"band": bands, "owner": [True, False] * 6})
+    model = HistGradientBoostingClassifier(max_iter=5, min_samples_leaf=1).fit(X, X.owner)
+    report = cx.audit(cx.Explainer(model, X), X, protected=["band", "owner"], **QUICK)
+    groups = table(report, "performance").Group.dropna().tolist()
+    assert groups == ["young", "middle", "old", "False", "True"]
+    assert "owner: False → True" in "".join(map(str, report.files.values()))
 
 
 def test_quartiles():

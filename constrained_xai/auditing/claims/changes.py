@@ -30,7 +30,7 @@ from constrained_xai.explanations.status import Status
 from constrained_xai.model.table import Table
 from constrained_xai.results.batch import Batch
 from constrained_xai.results.plans import Plan
-from constrained_xai.results.wording import shown
+from constrained_xai.results.wording import shown, typed
 
 COST_TOLERANCE = 1e-6  # relative; the search itself tells costs apart to 1e-9
 
@@ -99,7 +99,7 @@ class Changes:
 
     def _details(self, plan: Plan, ranges: np.ndarray, before: Table) -> Json:
         box = np.unpackbits(ranges, count=self.setting.space.offsets[-1]).view(bool)
-        changed = map(self.setting.names.index, plan.features)
+        changed, features = map(self.setting.names.index, plan.features), self.setting.space.features
         return {
             "cost": plan.cost,
             "becomes": self.case.classes.index(plan.prediction),
@@ -109,7 +109,9 @@ class Changes:
                     "feature": feature,
                     "cells": runs_of(box[self.setting.cells(feature)]),
                     "text": str(condition),
-                    "values": list(map(shown, plan.changes[condition.feature])),
+                    "values": [
+                        shown(typed(features[feature], own)) for own in plan.changes[condition.feature]
+                    ],
                 }
                 for feature, condition in zip(changed, plan.conditions, strict=True)
             ],
