@@ -91,7 +91,7 @@ class Setting:
     @cached_property
     def blanks_possible(self) -> bool:
         """Can a contrast ask for a missing or unseen value?"""
-        return not np.array_equal(self._ordinary, self.space.usual)
+        return not np.array_equal(self.space.ordinary, self.space.usual)
 
     def session(self) -> Session:
         """Return this thread's session for batches, whose oracles last from one to the next."""
@@ -104,7 +104,7 @@ class Setting:
         """Return this thread's desk. What a query leaves on it, the next one overwrites."""
         own = self._threads
         if not hasattr(own, "desk"):
-            own.desk = Desk.over(self.space, self._ordinary)
+            own.desk = Desk.over(self.space, self.space.ordinary)
         return own.desk
 
     def problem(
@@ -133,7 +133,7 @@ class Setting:
 
     def ordinary(self, point: np.ndarray) -> np.ndarray:
         """Return the possible cells, less the missing and unseen ones that the row is not in."""
-        box = self._ordinary.copy()
+        box = self.space.ordinary.copy()
         box[self.space.offsets[:-1] + point] = True
         return box
 
@@ -198,10 +198,6 @@ class Setting:
     @cached_property
     def _problems(self) -> dict[Hashable, Problem]:
         return {}
-
-    @cached_property
-    def _ordinary(self) -> np.ndarray:
-        return self.space.usual & ~self.space.missing & ~self.space.unseen
 
     @cached_property
     def _cells(self) -> list[slice]:

@@ -16,6 +16,8 @@ from numpy.typing import ArrayLike
 
 from constrained_xai.model.floats import round_down
 
+HUGE = 1e38  # cuts from here on are how frameworks spell "is missing", or the end of float32
+
 
 @dataclass(frozen=True, eq=False)
 class NumberAxis:

@@ -60,7 +60,7 @@ class Plan(Contrast):
             if not low <= (value := after.as_numbers(column)[0]) <= high:
                 end, whole = (high, np.floor(high)) if value > high else (low, np.ceil(low))
                 fits = own.cells_of(np.array([whole]))[0] == self._found.point[feature]
-                end = whole if fits and column in self._setting.space.counts else end
+                end = whole if fits and column in self._setting.space.habits.counts else end
                 text.get(column, numbers[:, column])[0], beyond = end, True
         return after.with_values(numbers, text) if beyond else after
 

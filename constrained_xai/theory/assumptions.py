@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from constrained_xai.model.axes import Axis, NumberAxis
+from constrained_xai.model.axes import HUGE, Axis, NumberAxis
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.model.table import Layout, Table
 from constrained_xai.theory.dummies import find_groups, shared_prefixes
-from constrained_xai.theory.inference import holds_numbers, infer_types, whole_columns
+from constrained_xai.theory.habits import habits_of
+from constrained_xai.theory.inference import holds_numbers, infer_types
 from constrained_xai.theory.relations import OneHot, level_in, tests_of
 from constrained_xai.theory.space import Space
 from constrained_xai.theory.theory import Theory, as_theory
@@ -30,7 +31,7 @@ class Assumptions:
     def __init__(self, deployment: Deployment, declared: Any = None) -> None:
         self._deployment, self._declared = deployment, as_theory(declared)
         self._spaces: dict[Hashable, Space] = {}
-        self._counts = frozenset() if deployment.data is None else whole_columns(deployment.data)
+        self._habits = habits_of(deployment.data)
         self.theory = self.space(deployment.layout).theory
         if deployment.data is None and self._declared.find_one_hot:
             _warn_of_dummies(self.space(deployment.layout), self._declared)
@@ -49,7 +50,7 @@ class Assumptions:
                 self._declared,
                 deployment.source.kinds,
             ).with_limits(self._declared.compiled)
-            self._spaces.setdefault(key, Space.build(model, names, theory, self._counts))
+            self._spaces.setdefault(key, Space.build(model, names, theory, self._habits))
         return self._spaces[key]
 
 
@@ -132,7 +133,7 @@ def _warn_of_dummies(space: Space, declared: Theory) -> None:
         str(own.name): space.model.axes[own.columns[0]] for own in space.features if len(own.columns) == 1
     }
     inner = {
-        name: axis.cuts[np.abs(axis.cuts) < 1e38]  # beyond are the limits of float32
+        name: axis.cuts[np.abs(axis.cuts) < HUGE]
         for name, axis in single.items()
         if isinstance(axis, NumberAxis) and name not in declared.features
     }

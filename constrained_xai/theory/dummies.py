@@ -13,6 +13,7 @@ from constrained_xai.model.table import Table
 from constrained_xai.theory.relations import SEPARATORS, OneHot, level_in
 
 EXPECTED_CLASHES = 20  # rows with two set, were the columns independent: none of so many is no accident
+GAP_LEVELS = ("nan", "<NA>", "NaT", "null")  # how pandas, scikit-learn and polars name the dummy for a gap
 
 _SEPARATOR = re.compile(f"[{re.escape(SEPARATORS)}]")
 

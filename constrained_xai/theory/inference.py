@@ -69,23 +69,6 @@ def holds_numbers(data: Table, column: int) -> bool:
     return kind in ("integer", "floating", "mixed-integer-float", "boolean")
 
 
-def whole_columns(data: Table) -> frozenset[int]:
-    """Return the columns that hold numbers, all of them whole."""
-    width = len(data.layout.names)
-    if data.layout.container == "sparse":
-        stored, columns = data.data.data, data.data.indices
-        seen, broken = (
-            np.bincount(columns[own], minlength=width) > 0
-            for own in (~np.isnan(stored), np.floor(stored) < stored)
-        )
-    else:
-        seen, broken = np.zeros((2, width), bool)
-        for _, part in data.chunks():
-            seen |= ~np.isnan(np.fmax.reduce(part.numbers, initial=np.nan))
-            broken |= (np.floor(part.numbers) < part.numbers).any(axis=0)
-    return frozenset(np.flatnonzero(seen & ~broken).tolist())
-
-
 def _holds_booleans(data: Table, column: int) -> bool:
     """A Boolean column with gaps has the dtype object."""
     kind = data.layout.dtypes[column].kind

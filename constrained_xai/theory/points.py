@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from constrained_xai.model.sets import contains
 from constrained_xai.model.table import Table
 from constrained_xai.theory.clauses import Clauses
 from constrained_xai.theory.features import Feature, NumberFeature
+from constrained_xai.theory.habits import Habits
 from constrained_xai.theory.members import Member, Members
 from constrained_xai.theory.rounding import FLOAT32, FLOAT64, WHOLE, round_value
 from constrained_xai.theory.types import Integer, is_number
@@ -50,12 +51,13 @@ class Points:
         clauses: Clauses,
         definitions: Clauses,
         rules: Sequence[object],
-        counts: Collection[int],
+        habits: Habits,
     ) -> None:
         self._members, self._model, self._rules = members.members, members.model, rules
         self._clauses, self._definitions, self._names = clauses, definitions, members.names
         self._n_variables = len(members.features) + definitions.size
-        self._counts = np.isin(np.arange(len(members.names)), list(counts))
+        self._counts = np.isin(np.arange(len(members.names)), list(habits.counts))
+        self._middles = habits.gap_fillers(members.model.axes)
         self._plan = plan = _plan(members)
         kinds = np.repeat(plan.kind, np.diff(plan.column_start))
         self._checked = frozenset(plan.columns[(kinds == INTEGER) | (kinds == GROUP)].tolist())
@@ -87,7 +89,8 @@ class Points:
         numbers = self._numbers(like, self._numeric)
         _, changes = self._own_cells(like, numbers)
         grids = _GRIDS[like.layout.type_codes]
-        _move(self._plan, np.ascontiguousarray(points, np.int32), grids, self._counts, changes, numbers)
+        points = np.ascontiguousarray(points, np.int32)
+        _move(self._plan, points, grids, self._counts, self._middles, changes, numbers)
         text = dict(like.text)
         for column in self._worded.union(text):
             if column in self._leveled:
@@ -258,6 +261,7 @@ def _move(
     points: np.ndarray,
     grids: np.ndarray,
     counts: np.ndarray,
+    middles: np.ndarray,
     own: np.ndarray,
     numbers: np.ndarray,
 ) -> None:
@@ -277,6 +281,9 @@ def _move(
             else:
                 column = plan.columns[first]
                 grid = WHOLE if plan.kind[member] == INTEGER else grids[column]
+                old = numbers[row, column]
+                if not np.isfinite(old):
+                    old = np.float64(np.float32(middles[column])) if grid == FLOAT32 else middles[column]
                 numbers[row, column] = round_value(
-                    plan.least[at], plan.greatest[at], numbers[row, column], grid, counts[column]
+                    plan.least[at], plan.greatest[at], old, grid, counts[column]
                 )

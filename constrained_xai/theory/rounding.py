@@ -15,14 +15,12 @@ EXACT_WHOLE = 2.0**23  # float32 holds every whole number well past this, and no
 
 @inline
 def round_value(least: float, greatest: float, old: float, grid: int, count: bool) -> float:
-    """Return a number from ``least`` to ``greatest``: one of the grid, if the range holds any.
+    """Return a number from ``least`` to ``greatest`` near a finite old one: one of the grid, if the range holds any.
 
     A ``count`` is whole if it can be, whatever the grid.
     """
     if not least < greatest:
         return least
-    known = np.isfinite(old)
-    old = old if known else 0.0
     exact = grid != FLOAT32 or abs(min(max(old, least), greatest)) < EXACT_WHOLE
     if count and exact and np.ceil(least) <= greatest:
         grid = WHOLE
@@ -35,16 +33,16 @@ def round_value(least: float, greatest: float, old: float, grid: int, count: boo
     sign = 1.0 if old < least else -1.0  # mirrored, so that the way is always up
     near, far = (least, greatest) if old < least else (-greatest, -least)
     way = near - sign * old
-    slack = OVERSHOOT * way if known else way
+    slack = OVERSHOOT * way
     if grid != WHOLE:
         slack = max(slack, FINEST * abs(near), STEP_FROM_ZERO * (abs(near) < TINY))
         if old == np.floor(old) and way > 0.49:  # a count in a column of floats
             slack = max(slack, np.ceil(near) - near)
-    return sign * _roundest(near, min(far, near + slack), grid) + 0.0
+    return sign * roundest(near, min(far, near + slack), grid) + 0.0
 
 
 @inline
-def _roundest(near: float, far: float, grid: int) -> float:
+def roundest(near: float, far: float, grid: int) -> float:
     """Return the number with the fewest digits from ``near`` up to ``far``, the first if there are several."""
     if near <= 0 <= far:
         return 0.0

@@ -14,7 +14,9 @@ from constrained_xai.model.sets import CellSets, concatenate, from_masks, from_r
 from constrained_xai.model.table import Table
 from constrained_xai.theory.clauses import Clauses, Encoder
 from constrained_xai.theory.cnf import clashing_rules
+from constrained_xai.theory.dummies import GAP_LEVELS
 from constrained_xai.theory.formulas import Atom, Formula, Not, atoms
+from constrained_xai.theory.habits import NO_HABITS, Habits
 from constrained_xai.theory.members import Member, Members
 from constrained_xai.theory.points import Points
 from constrained_xai.theory.types import Integer, Leveled
@@ -31,8 +33,7 @@ class Space:
 
     Variables are the features, then the auxiliary Booleans of the clauses (cell 0 is false, and 1 true).
     A *point* is a cell for each variable. ``offsets`` numbers the cells of all variables in one row, and
-    ``usual``, ``missing`` and ``unseen`` have a Boolean for each of those. ``counts`` are the columns of floats
-    in which only whole numbers were seen: that rules nothing out, but new values are whole where they can be.
+    ``usual``, ``missing`` and ``unseen`` have a Boolean for each of those.
     """
 
     def __init__(
@@ -41,9 +42,9 @@ class Space:
         names: Sequence[Hashable],
         theory: Theory,
         queries: Sequence[Formula] = (),
-        counts: frozenset[int] = frozenset(),
+        habits: Habits = NO_HABITS,
     ) -> None:
-        self.counts = counts
+        self.habits = habits
         self.names, self.theory, self._queries = tuple(names), theory, tuple(queries)
         self._conditions_at: dict[bytes, CellSets] = {}
         self._rules = [rule.formula for rule in theory.rules]
@@ -66,10 +67,10 @@ class Space:
 
     @classmethod
     def build(
-        cls, model: Model, names: Sequence[Hashable], theory: Theory, counts: frozenset[int] = frozenset()
+        cls, model: Model, names: Sequence[Hashable], theory: Theory, habits: Habits = NO_HABITS
     ) -> Space:
         """Return the space of a model's columns, or refuse a theory that no row can satisfy."""
-        space = cls(model, names, theory, counts=counts)
+        space = cls(model, names, theory, habits=habits)
         if clash := clashing_rules(space.sizes, space.clauses):
             raise space._contradiction(clash)
         return space
@@ -78,6 +79,16 @@ class Space:
     def splits(self) -> CellSets:
         """The model's splits over features, with the same numbers."""
         return self._members.splits
+
+    @cached_property
+    def ordinary(self) -> np.ndarray:
+        """The usual cells that could be asked of a row: no missing value, no dummy for one, no unseen level."""
+        ordinary = self.usual & ~self.missing & ~self.unseen
+        for member in self.members:
+            if member.is_group:
+                gaps = np.array([level in GAP_LEVELS for level in member.own.samples])
+                ordinary[slice(*self.offsets[member.feature : member.feature + 2])] &= ~gaps[member.cells]
+        return ordinary
 
     @cached_property
     def conditions(self) -> CellSets:
@@ -151,7 +162,7 @@ class Space:
 
     def refine(self, *formulas: Formula) -> Space:
         """Return a space with the same features, in which the formulas' tests are sets of cells."""
-        return Space(self.model, self.names, self.theory, (*self._queries, *formulas), self.counts)
+        return Space(self.model, self.names, self.theory, (*self._queries, *formulas), self.habits)
 
     def encode(
         self, formula: Formula, point: np.ndarray, negate: bool = False, first_auxiliary: int | None = None
@@ -215,7 +226,7 @@ class Space:
 
     @cached_property
     def _points(self) -> Points:
-        return Points(self._members, self.clauses, self._definitions, self.theory.rules, self.counts)
+        return Points(self._members, self.clauses, self._definitions, self.theory.rules, self.habits)
 
     def _contradiction(self, clash: Sequence[int]) -> TheoryError:
         named = {self._members.select(atom)[0] for number in clash for atom in atoms(self._rules[number])}

@@ -84,7 +84,7 @@ class Hunt:
     @cached_property
     def ordinary(self) -> np.ndarray:
         """The cells of the box that are neither missing nor unseen, nor slivers beside a rule's constant."""
-        return self.box & self.problem.extend_box(self.space.usual & ~self.space.missing & ~self.space.unseen)
+        return self.box & self.problem.extend_box(self.space.ordinary)
 
     @cached_property
     def choices(self) -> list[np.ndarray]:

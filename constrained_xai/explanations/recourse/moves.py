@@ -206,13 +206,12 @@ class _Names:
 
 def _open_cells(setting: Setting, tests: list[Atom]) -> np.ndarray:
     space = setting.space
-    box = space.usual & ~space.missing & ~space.unseen
-    ordinary = box.copy()
+    box = space.ordinary.copy()
     for test in tests:
         cells = setting.cells(space.feature_of(test.name))
         listed = np.zeros_like(box[cells])
         for level in test.values:
-            own = space.select(Atom(test.name, "in", (level,)))[1] & ordinary[cells]
+            own = space.select(Atom(test.name, "in", (level,)))[1] & space.ordinary[cells]
             if not own.any():
                 raise TheoryError(f"{test.name!r} cannot be {level!r} under the model and the theory.")
             listed |= own

@@ -8,12 +8,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from constrained_xai.model.axes import HUGE
 from constrained_xai.model.deployment import Deployment
 from constrained_xai.theory.features import Feature, NumberFeature
 from constrained_xai.theory.formulas import positions
 
 NORMAL_MAD = 1.4826  # makes the median absolute deviation of a normal sample its standard deviation
-HUGE = 1e38  # cuts from here on are how frameworks spell "is missing", or the end of float32
 
 _known: WeakKeyDictionary[Deployment, dict[Hashable, float]] = WeakKeyDictionary()
 
