@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -98,7 +99,7 @@ class LevelAxis:
     def locate(self, values: ArrayLike) -> np.ndarray:
         """Return the cell of each value."""
         values = np.asarray(values, object)
-        cells = np.fromiter((self._cells.get(value, -1) for value in values), np.int32, len(values))
+        cells = np.fromiter(map(self._cells.get, values, repeat(-1)), np.int32, len(values))
         if (other := cells < 0).any():
             cells[other] = np.where(pd.isna(values[other]), self.missing, self.unseen)
         return cells

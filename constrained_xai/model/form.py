@@ -51,9 +51,11 @@ class Model:
         cells = np.empty((len(table), len(self.axes)), np.int32, order)
         locate_numbers(table.numbers, *self._cuts, cells)
         for column in self._level_columns.union(table.layout.text_columns):
-            axis = self.axes[column]
-            values = table.values(column) if isinstance(axis, LevelAxis) else table.as_numbers(column)
-            cells[:, column] = axis.locate(values)
+            if isinstance(axis := self.axes[column], LevelAxis):
+                values, places = table.condensed(column)
+                cells[:, column] = axis.locate(values)[places]
+            else:
+                cells[:, column] = axis.locate(table.as_numbers(column))
         return cells
 
     def accept(self, table: Table, owner: str, first: int = 0, order: Literal["C", "F"] = "C") -> np.ndarray:

@@ -18,6 +18,7 @@ from constrained_xai.model.foreign import to_polars
 Container = Literal["pandas", "polars", "array", "sparse"]
 
 FEW_VALUES = 2048  # up to here, making them all objects is quicker than asking pandas for each column
+LONG_COLUMN = 512  # from here on, finding the distinct values is quicker than looking each one up
 PART_VALUES = 1 << 17  # a megabyte of floats
 
 
@@ -179,6 +180,14 @@ class Table:
     def values(self, column: int) -> np.ndarray:
         """Return one column: float64 if its dtype is one of numbers, else objects."""
         return self.text[column] if column in self.text else self.numbers[:, column]
+
+    def condensed(self, column: int) -> tuple[np.ndarray, np.ndarray | slice]:
+        """Return a column as ``values[places]``. Of long categories or strings, that lists each level once."""
+        dtype = self.layout.dtypes[column]
+        if len(self) < LONG_COLUMN or not isinstance(dtype, pd.CategoricalDtype | pd.StringDtype):
+            return self.values(column), slice(None)
+        places, levels = self.data.iloc[:, column].array.factorize()
+        return np.fromiter([*levels.astype(object), np.nan], object), places
 
     def as_numbers(self, column: int) -> np.ndarray:
         """Return one column as float64, or name the value that is no number."""

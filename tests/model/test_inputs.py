@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 import xgboost
 from scipy import sparse
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from constrained_xai.errors import InputError
 from constrained_xai.model.deployment import Deployment
-from constrained_xai.model.table import FEW_VALUES, Layout, Table
+from constrained_xai.model.table import FEW_VALUES, LONG_COLUMN, Layout, Table
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(RANDOM.integers(0, [9, 50, 2], (60, 3)), columns=["age", "income", "owner"])
@@ -251,3 +252,16 @@ def test_a_gap_does_not_turn_the_other_categories_into_floats(level, others, n_r
     frame = pd.DataFrame({"kind": pd.Categorical.from_codes([0, -1] * n_rows, [level]), **others})
     values = Table(frame, Layout("pandas", tuple(frame), tuple(frame.dtypes))).values(0)
     assert str(values[0]) == str(level) and pd.isna(values[1])
+
+
+@pytest.mark.parametrize("dtype", ["category", "string[python]", "string[pyarrow]", "str", object])
+def test_long_columns_of_text_are_read_as_the_model_reads_them(dtype):
+    seen = pd.DataFrame({"job": pd.Series(["cook", "vet", "clerk", np.nan] * 30, dtype="category"), "x": 0.0})
+    model = HistGradientBoostingRegressor(max_iter=5).fit(seen, [1, 2, 4, 8] * 30)
+    jobs = np.array(["vet", np.nan, "pilot", "cook", "clerk"], object)[
+        RANDOM.integers(5, size=2 * LONG_COLUMN)
+    ]
+    rows = pd.DataFrame({"job": pd.Series(jobs, dtype=dtype), "x": 0.0})
+    expected = model.predict(rows.assign(job=pd.Series(jobs, dtype=object)))
+    assert len(set(expected)) == 4
+    np.testing.assert_array_equal(predict(Deployment(model, seen), rows), expected)
