@@ -30,8 +30,13 @@ def loans():
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
     with Client(n_workers=2, threads_per_worker=1, **options) as client:
+        client.amm.stop()  # on a timer it drops a worker's idle copy of the model, which is then fetched again
         yield client
 
 
