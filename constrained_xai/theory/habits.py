@@ -9,9 +9,11 @@ import numpy as np
 
 from constrained_xai.model.axes import HUGE, Axis
 from constrained_xai.model.table import Table
+from constrained_xai.theory.inference import holds_numbers
 from constrained_xai.theory.rounding import FLOAT64, OVERSHOOT, TINY, roundest
 
 SAMPLED_ROWS = 256  # enough to tell the middle of a column
+FEW_SAMPLES = 20  # of fewer, the middle could be one person's own value
 
 
 class Habits(NamedTuple):
@@ -24,8 +26,8 @@ class Habits(NamedTuple):
         """Return the number from which each column's gaps are filled: the middle of the data, or of the cuts."""
         fillers = np.array(self.middles or [np.nan] * len(axes))
         for column in np.flatnonzero(np.isnan(fillers)).tolist():
-            cuts = getattr(axes[column], "cuts", np.empty(0))
-            fillers[column] = _middle(np.where(np.abs(cuts) < TINY, 0, cuts), OVERSHOOT)  # no cut is round
+            cuts = _finite(getattr(axes[column], "cuts", np.empty(0)))
+            fillers[column] = _middle(np.where(np.abs(cuts) < TINY, 0, cuts), blur=True)  # no cut is round
         return np.nan_to_num(fillers)
 
 
@@ -35,16 +37,37 @@ NO_HABITS = Habits()
 def habits_of(data: Table | None) -> Habits:
     if data is None or not len(data):
         return NO_HABITS
-    sample = data.take(slice(None, None, -(-len(data) // SAMPLED_ROWS))).numbers
-    ranked = np.sort(sample.T, axis=1)
-    return Habits(_whole_columns(data), tuple(map(_middle, ranked)))
+    return Habits(_whole_columns(data), tuple(_middle(own, len(own) < FEW_SAMPLES) for own in _samples(data)))
 
 
-def _middle(ranked: np.ndarray, margin: float = 0.0) -> float:
-    """Return the roundest number in the middle fifth of some sorted ones, or within a share of its ends."""
-    if not len(ranked := ranked[np.abs(ranked) < HUGE]):
+def _samples(data: Table) -> list[np.ndarray]:
+    """Return some numbers of each column: from spaced rows, or from all where those are mostly gaps."""
+    spaced = data.take(slice(None, None, -(-len(data) // SAMPLED_ROWS)))
+    samples = [_present(spaced, column) for column in range(len(data.layout.names))]
+    thin = [n for n, own in enumerate(samples) if len(own) < FEW_SAMPLES and holds_numbers(spaced, n)]
+    if thin and data.layout.container != "sparse":
+        parts = [
+            [_present(part, column)[:SAMPLED_ROWS].copy() for column in thin] for _, part in data.chunks()
+        ]
+        for column, own in zip(thin, zip(*parts, strict=True), strict=True):
+            samples[column] = np.concatenate(own)
+    return samples
+
+
+def _present(table: Table, column: int) -> np.ndarray:
+    return _finite(table.as_numbers(column)) if holds_numbers(table, column) else np.empty(0)
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return values[np.abs(values) < HUGE]
+
+
+def _middle(values: np.ndarray, blur: bool) -> float:
+    """Return the roundest number in the middle fifth of some, or with ``blur`` in a slightly wider range."""
+    if not len(values):
         return np.nan
-    low, high = ranked[2 * len(ranked) // 5], ranked[3 * len(ranked) // 5]
+    low, high = np.sort(values)[[2 * len(values) // 5, 3 * len(values) // 5]].tolist()
+    margin = OVERSHOOT * blur
     return float(roundest(low - margin * abs(low), high + margin * abs(high), FLOAT64))
 
 

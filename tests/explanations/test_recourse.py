@@ -261,6 +261,26 @@ def test_a_gap_is_filled_with_a_value_like_those_of_the_data(wanted, start, step
         assert values[wanted][0] - step < change.counterfactual.a.item() < values[wanted][-1] + step
 
 
+YEARS = np.random.default_rng(0).uniform(1990, 2020, 60)
+GAPPY = {
+    "objects": pd.Series([*YEARS, np.nan], dtype=object),
+    "every other row": np.tile(np.c_[np.full(60, np.nan), YEARS].ravel(), 4),
+    "rare": np.r_[np.nan, YEARS, np.full(20_000, np.nan)],
+    "three rows": [*YEARS[:3], np.nan],
+    "one row": [YEARS[0], np.nan],
+}
+
+
+@pytest.mark.parametrize("case", GAPPY)
+def test_a_gap_is_filled_from_the_values_present_and_with_nobodys_own(case):
+    data = pd.DataFrame({"year": GAPPY[case], "b": 0})
+    gaps = data.year.isna()
+    contrast = fitted_tree(data, gaps).contrastive(data[gaps][:1])[0]
+    filled, packed = contrast.counterfactual.year.item(), pickle.dumps(contrast)
+    assert 1990 <= filled <= 2020 and filled not in YEARS
+    assert not any(year.tobytes() in packed or year.tobytes()[::-1] in packed for year in YEARS)
+
+
 @pytest.mark.parametrize(("cut", "filled"), [(40.999996, 40), (1e-35, 0)])
 def test_a_gap_is_not_filled_with_the_digits_of_a_threshold(cut, filled):
     data = pd.DataFrame({"a": [cut - 1, cut + 1, np.nan], "b": 0})
