@@ -247,6 +247,8 @@ def test_a_guarded_pipeline_is_not_proved_to_accept_what_its_model_does():
     guarded = make_pipeline(cx.TheoryValidator(ranges=True), clone(TREE)).fit(X, [0, 1, 1])
     assert cx.Explainer(guarded[-1], X).equivalent(guarded).inputs.holds is None
     assert cx.Explainer(guarded[-1], X).equivalent(cx.Explainer(guarded, X)).inputs.holds is None
+    wider = cx.Explainer(guarded, X, theory=cx.Theory({"a": cx.Integer(-50, 50)}))
+    assert wider.equivalent(guarded[-1]).inputs.holds is None
     assert cx.Explainer(guarded, X).equivalent(guarded).inputs.holds
     assert cx.Explainer(guarded, X).equivalent(cx.Explainer(guarded, X)).inputs.holds
 
@@ -275,3 +277,7 @@ def test_a_validator_behind_a_scaler_leaves_the_inputs_open(tmp_path):
         cx.audit(explainer, X, exports=exports, n_jobs=1).save(folder := tmp_path / str(len(one)))
         checked = cx.verify(folder, one, exports=exports)
         assert checked.ok and any("accepts" in own and "still open" in own for own in checked.unchecked)
+
+    cx.audit(cx.Explainer(bare, X), X, exports={"other": bare}, n_jobs=1).save(tmp_path / "bare")
+    (failure,) = cx.verify(tmp_path / "bare", guarded, exports={"other": bare}).failures
+    assert "validator" in failure and "time" not in failure

@@ -94,7 +94,7 @@ class Alignment:
         )
         bounds = np.cumsum([splits[0].size + splits[1].size, *(part.size for part in refusals)])
         accepted = [_outside(space, range(*bounds[side : side + 2])) for side in range(2)]
-        first = Side(ours, models[0], accepted[0], subject.guards.hidden, sorted(positions))
+        first = Side(ours, models[0], accepted[0], subject.guards.may_refuse(own.theory), sorted(positions))
         second = replace(models[1], trees=shifted), accepted[1], guards.may_refuse(own.theory)
         return cls(space, (first, Side(theirs, *second, positions, columns)))
 

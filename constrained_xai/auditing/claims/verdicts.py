@@ -13,7 +13,7 @@ from constrained_xai.auditing.values import Json, decode, edited, edits_of, enco
 from constrained_xai.model.fidelity import quietly
 from constrained_xai.model.table import Table
 from constrained_xai.results.wording import shown
-from constrained_xai.verdicts.verdict import Verdict
+from constrained_xai.verdicts.verdict import OUT_OF_TIME, Verdict
 
 WITNESS_LINES = 40  # on the page; the evidence has every column
 
@@ -77,8 +77,10 @@ def recheck_verdict(
     elif again.holds is None:
         if claim["holds"] is witnessed and claim["witness"] and not claim["vacuous"] and shows():
             ledger.replayed["witnesses of verdicts"] += 1
-        else:
+        elif OUT_OF_TIME in again.message:
             ledger.out_of_time(f"The verdict on {what}")
+        else:
+            ledger.failures.append(f"The verdict on {what} could not be proved again. {again.message}")
     elif ledger.require(
         claim["holds"] is again.holds and claim["vacuous"] is again.vacuous,
         f"The verdict on {what} is wrong. {again.question} {again.message}",
