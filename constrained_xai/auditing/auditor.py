@@ -120,6 +120,7 @@ def audit(
         "versions": _versions(),
         "model": {"name": deployment.source.name, "sha256": fingerprint(deployment)},
         "actions": request.action_inputs(case, subject, actions),
+        **request.PLAN_TERMS,
         "monotone": request.monotone_inputs(case, monotone),
         "reference": request.reference_inputs(case, reference),
         "exports": list(exports),

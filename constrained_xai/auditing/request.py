@@ -31,6 +31,7 @@ MOST_VALUES = 2_000_000  # of X that are counted; the evidence holds them all, i
 REFERENCE_ROWS = 2_000  # a mean over more moves a SHAP value by about 2% of its spread
 ATOL = 1e-5  # above float32's rounding of a probability, and below any difference that matters
 BORDERLINE_SHARE = 0.1  # of the rows with the favourable decision
+PLAN_TERMS = {"bar_gap_dummies": True}  # what plans keep to besides the actions
 
 
 def sample(n_rows: int, most: int) -> np.ndarray:

@@ -81,9 +81,14 @@ class Space:
         return self._members.splits
 
     @cached_property
+    def concrete(self) -> np.ndarray:
+        """The usual cells that are neither missing nor unseen."""
+        return self.usual & ~self.missing & ~self.unseen
+
+    @cached_property
     def ordinary(self) -> np.ndarray:
-        """The usual cells that could be asked of a row: no missing value, no dummy for one, no unseen level."""
-        ordinary = self.usual & ~self.missing & ~self.unseen
+        """The cells that could be asked of a row: the concrete ones, less the dummies for a gap."""
+        ordinary = self.concrete.copy()
         for member in self.members:
             if member.is_group:
                 gaps = np.array([level in GAP_LEVELS for level in member.own.samples])

@@ -324,6 +324,20 @@ def test_groups_keep_the_order_and_the_names_of_their_levels():
     assert "owner: False → True" in "".join(map(str, report.files.values()))
 
 
+@pytest.mark.parametrize(("terms", "status"), [(request.PLAN_TERMS, "impossible"), ({}, "proved")])
+def test_plans_are_verified_on_the_terms_of_their_evidence(terms, status, tmp_path, monkeypatch):
+    jobs = pd.DataFrame({"job": ["cook", None, "vet"] * 4})
+    X = pd.get_dummies(jobs, dummy_na=True)
+    model = DecisionTreeClassifier().fit(X, jobs.job.isna())
+    monkeypatch.setattr(request, "PLAN_TERMS", terms)
+    report = cx.audit(cx.Explainer(model, X), X, favorable=True, **QUICK)
+    monkeypatch.undo()
+    assert {own["status"] for own in json.loads(report.files["evidence.json"])["claims"]["recourse"]} == {
+        status
+    }
+    assert cx.verify(report.save(tmp_path).parent, model).ok
+
+
 def test_quartiles():
     groups = Groups.of(np.r_[np.arange(8.0), np.nan])
     assert groups.codes.tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4]

@@ -104,7 +104,8 @@ def present(case: Case, claims: Json) -> Iterator[Any]:
 
 
 def _plans(case: Case, target: int) -> Changes:
-    moves = Moves.of(actions_of(case.inputs["actions"]), case.setting, case.deployment)
+    barred = case.inputs.get("bar_gap_dummies", False)  # evidence without it treats them as any other level
+    moves = Moves.of(actions_of(case.inputs["actions"]), case.setting, case.deployment, barred)
     rows = [row for row in case.explained if case.decisions[row] != target]
     return Changes(case, "plan", rows, Planning(moves, case.classes[target]), moves, target=target)
 

@@ -63,7 +63,9 @@ class Moves:
     weights: np.ndarray
 
     @classmethod
-    def of(cls, actions: Actions, setting: Setting, deployment: Deployment) -> Moves:
+    def of(
+        cls, actions: Actions, setting: Setting, deployment: Deployment, bar_gap_dummies: bool = True
+    ) -> Moves:
         """Check the actions' names and levels. Listed numbers get cells of their own, in a finer setting."""
         names = _Names(setting.space)
         tests = [
@@ -74,7 +76,7 @@ class Moves:
             if numeric := [test for test in tests if isinstance(names.any(test.name).own, NumberFeature)]:
                 setting = Setting.of(deployment, setting.space.refine(*numeric))
                 names = _Names(setting.space)
-            open_cells = _open_cells(setting, tests)
+            open_cells = _open_cells(setting, tests, bar_gap_dummies)
         except TheoryError as error:
             raise InputError(f"In levels=: {error}") from None
 
@@ -204,14 +206,15 @@ class _Names:
         return member
 
 
-def _open_cells(setting: Setting, tests: list[Atom]) -> np.ndarray:
+def _open_cells(setting: Setting, tests: list[Atom], bar_gap_dummies: bool) -> np.ndarray:
     space = setting.space
-    box = space.ordinary.copy()
+    ordinary = space.ordinary if bar_gap_dummies else space.concrete
+    box = ordinary.copy()
     for test in tests:
         cells = setting.cells(space.feature_of(test.name))
         listed = np.zeros_like(box[cells])
         for level in test.values:
-            own = space.select(Atom(test.name, "in", (level,)))[1] & space.ordinary[cells]
+            own = space.select(Atom(test.name, "in", (level,)))[1] & ordinary[cells]
             if not own.any():
                 raise TheoryError(f"{test.name!r} cannot be {level!r} under the model and the theory.")
             listed |= own
