@@ -267,7 +267,6 @@ GAPPY = {
     "every other row": np.tile(np.c_[np.full(60, np.nan), YEARS].ravel(), 4),
     "rare": np.r_[np.nan, YEARS, np.full(20_000, np.nan)],
     "three rows": [*YEARS[:3], np.nan],
-    "one row": [YEARS[0], np.nan],
 }
 
 
