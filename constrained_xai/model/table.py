@@ -313,9 +313,9 @@ def array_table(values: np.ndarray) -> Table:
 
 def _as_objects(column: pd.Series) -> np.ndarray:
     """Beside a gap, ``to_numpy`` alone would turn whole categories, and the ends of intervals, into floats."""
-    return (column.astype(object) if isinstance(column.dtype, pd.CategoricalDtype) else column).to_numpy(
-        object
-    )
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    return column.to_numpy(object)
 
 
 def _contiguous(numbers: np.ndarray) -> np.ndarray:

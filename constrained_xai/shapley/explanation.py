@@ -11,6 +11,7 @@ import pandas as pd
 from constrained_xai.errors import InputError
 from constrained_xai.model.sources import comes_from
 from constrained_xai.theory.formulas import positions
+from constrained_xai.theory.inference import are_numbers
 from constrained_xai.theory.types import FeatureType, Ordinal
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from constrained_xai.theory.theory import Theory
 
 GAP_LABEL = "(missing)"  # in brackets, since imputed tables often have a level "missing"
-NUMERIC = ("floating", "integer", "mixed-integer-float", "boolean", "empty")
 
 
 def background_of(data: Any) -> Any:
@@ -87,7 +87,7 @@ def label_of_level(level: Any) -> str:
 
 def _is_text(values: np.ndarray, kind: FeatureType | None) -> bool:
     telling = getattr(kind, "levels", ()) if pd.isna(values).all() else values
-    return pd.api.types.infer_dtype(telling) not in NUMERIC
+    return len(telling) > 0 and not are_numbers(telling)
 
 
 def _order(kind: FeatureType | None, dtype: Any) -> Sequence[Any]:

@@ -63,9 +63,12 @@ def infer_types(data: Table | None, axes: Sequence[Axis | None]) -> list[Feature
 
 def holds_numbers(data: Table, column: int) -> bool:
     """Is every value of the column a number, a Boolean or missing?"""
-    if column not in data.text:
-        return True
-    kind = pd.api.types.infer_dtype(data.text[column], skipna=True)
+    return column not in data.text or are_numbers(data.text[column])
+
+
+def are_numbers(values: Sequence[Any] | np.ndarray) -> bool:
+    """Are these objects numbers or Booleans, gaps aside?"""
+    kind = pd.api.types.infer_dtype(values, skipna=True)
     return kind in ("integer", "floating", "mixed-integer-float", "boolean")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,7 @@ class Points:
         self._clauses, self._definitions, self._names = clauses, definitions, members.names
         self._n_variables = len(members.features) + definitions.size
         self._counts = np.isin(np.arange(len(members.names)), list(habits.counts))
-        self._middles = habits.gap_fillers(members.model.axes)
+        self._habits = habits
         self._plan = plan = _plan(members)
         kinds = np.repeat(plan.kind, np.diff(plan.column_start))
         self._checked = frozenset(plan.columns[(kinds == INTEGER) | (kinds == GROUP)].tolist())
@@ -90,7 +91,7 @@ class Points:
         _, changes = self._own_cells(like, numbers)
         grids = _GRIDS[like.layout.type_codes]
         points = np.ascontiguousarray(points, np.int32)
-        _move(self._plan, points, grids, self._counts, self._middles, changes, numbers)
+        _move(self._plan, points, grids, self._counts, self._gap_fillers, changes, numbers)
         text = dict(like.text)
         for column in self._worded.union(text):
             if column in self._leveled:
@@ -102,6 +103,10 @@ class Points:
                 old, new = like.as_numbers(column), numbers[:, column]
                 text[column] = np.where((old == new) | (np.isnan(old) & np.isnan(new)), text[column], new)
         return like.with_values(numbers, text)
+
+    @cached_property
+    def _gap_fillers(self) -> np.ndarray:
+        return self._habits.gap_fillers(self._model.axes)
 
     def _numbers(self, table: Table, needed: frozenset[int]) -> np.ndarray:
         """Return a copy of the table's numbers, with those that are needed from columns of objects."""
@@ -261,7 +266,7 @@ def _move(
     points: np.ndarray,
     grids: np.ndarray,
     counts: np.ndarray,
-    middles: np.ndarray,
+    fillers: np.ndarray,
     own: np.ndarray,
     numbers: np.ndarray,
 ) -> None:
@@ -283,7 +288,7 @@ def _move(
                 grid = WHOLE if plan.kind[member] == INTEGER else grids[column]
                 old = numbers[row, column]
                 if not np.isfinite(old):
-                    old = np.float64(np.float32(middles[column])) if grid == FLOAT32 else middles[column]
+                    old = np.float64(np.float32(fillers[column])) if grid == FLOAT32 else fillers[column]
                 numbers[row, column] = round_value(
                     plan.least[at], plan.greatest[at], old, grid, counts[column]
                 )

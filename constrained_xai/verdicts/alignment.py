@@ -94,9 +94,10 @@ class Alignment:
         )
         bounds = np.cumsum([splits[0].size + splits[1].size, *(part.size for part in refusals)])
         accepted = [_outside(space, range(*bounds[side : side + 2])) for side in range(2)]
-        first = Side(ours, models[0], accepted[0], subject.guards.may_refuse(own.theory), sorted(positions))
-        second = replace(models[1], trees=shifted), accepted[1], guards.may_refuse(own.theory)
-        return cls(space, (first, Side(theirs, *second, positions, columns)))
+        guarded = subject.guards.may_refuse(own.theory), guards.may_refuse(own.theory)
+        first = Side(ours, models[0], accepted[0], guarded[0], sorted(positions))
+        second = Side(theirs, replace(models[1], trees=shifted), accepted[1], guarded[1], positions, columns)
+        return cls(space, (first, second))
 
     @property
     def decide(self) -> bool:
