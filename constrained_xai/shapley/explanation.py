@@ -97,13 +97,15 @@ def _order(kind: FeatureType | None, dtype: Any) -> Sequence[Any]:
 
 
 def _codes_and_labels(values: np.ndarray, order: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-    """Number the levels that occur, in their order or else alphabetically. A gap is NaN, which plots draw grey.
+    """Number the levels that occur, without holes, in their order or else alphabetically.
 
-    shap takes a column for text if one row, drawn at random, is a string, and lays its colour bar over codes
-    without holes. So every value gets a string, a gap too.
+    shap takes a column for text if one row, drawn at random, is a string; and if that row's code is NaN, its
+    scatter plot comes out empty. So a gap gets both a code and a label, or neither. It gets neither among
+    ordered levels, where a code would colour it as high or low.
     """
     codes, levels = pd.factorize(values)
-    labels = np.array([label_of_level(level) for level in (*levels, np.nan)], object)
+    gap_code, gap_label = (np.nan, np.nan) if len(order) else (len(levels), GAP_LABEL)
+    labels = np.array([*map(label_of_level, levels), gap_label], object)
     places = positions(levels, order)
     ranks = np.argsort(np.lexsort((labels[:-1], places, places < 0)))
-    return np.r_[ranks, np.nan][codes], labels[codes]
+    return np.r_[ranks, gap_code][codes], labels[codes]

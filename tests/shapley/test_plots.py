@@ -50,8 +50,8 @@ def test_plot_names_the_text_column(explanation, plot):
 
 
 LEVELS = {
-    "gaps": (["red", None, "blue", "tan"], ["blue", "red", "tan"]),
-    "a level that reads like a gap": (["nan", np.nan, "missing"], ["missing", "nan"]),
+    "gaps": (["red", None, "blue", "tan"], ["blue", "red", "tan", "(missing)"]),
+    "a level that reads like a gap": (["nan", np.nan, "missing"], ["missing", "nan", "(missing)"]),
     "intervals": ([pd.Interval(5, 9), pd.Interval(0, 5)], ["(0, 5]", "(5, 9]"]),
 }
 
@@ -65,13 +65,14 @@ def test_scatter_names_each_level_whichever_row_shap_looks_at(case, first, monke
     model = make_pipeline(OneHotEncoder(), DecisionTreeRegressor(random_state=0)).fit(X, y)
     own = cx.Explainer(model, X)(X[first:])
     monkeypatch.setattr(np.random, "shuffle", lambda rows: None)
-    gaps = X.kind[first:].isna().to_numpy()
-    assert np.isnan(own.data[gaps, 0]).all() and (own.display_data[gaps, 0] == "(missing)").all()
-    assert dict(zip(own.data[~gaps, 0], own.display_data[~gaps, 0], strict=True)) == dict(enumerate(labels))
+    assert dict(zip(own.data[:, 0], own.display_data[:, 0], strict=True)) == dict(enumerate(labels))
 
     axis = shap.plots.scatter(own[:, "kind"], show=False).xaxis
-    named = {tick.get_loc(): tick.label1.get_text() for tick in axis.get_major_ticks()}
-    assert [named[code] for code in range(len(labels))] == labels
+    assert {tick.get_loc(): tick.label1.get_text() for tick in axis.get_major_ticks()} == dict(
+        enumerate(labels)
+    )
+    low, high = axis.get_view_interval()
+    assert low <= 0 and high >= len(labels) - 1
     dots = shap.plots.scatter(own[:, "other"], color=own[:, "kind"], show=False).collections[0]
     ticks = {tick.label1.get_text(): tick.get_loc() for tick in dots.colorbar.ax.yaxis.get_major_ticks()}
     beside_labels = dots.to_rgba(np.array([ticks[label] for label in labels]))
@@ -89,7 +90,22 @@ def test_codes_follow_the_order_of_ordered_levels(told_by):
     explainer = cx.Explainer(model, X if told_by == "data" else X.astype(object), theory=theory)
     for own in (explainer(X), explainer(X, grouped=True), explainer.responsibility(X).to_explanation()):
         np.testing.assert_array_equal(own.data[:, 0], [2, 0, np.nan, 1])
-    assert explainer(X.iloc[2]).display_data[0] == "(missing)"
+
+
+@pytest.mark.parametrize("first", range(2))
+def test_scatter_shows_ordered_levels_whichever_row_shap_looks_at(first, monkeypatch):
+    levels = ["low", "medium", "high"]
+    X = pd.DataFrame({"risk": pd.Categorical([np.nan, *levels] * 5, levels, ordered=True)})
+    model = make_pipeline(OneHotEncoder(), DecisionTreeRegressor(random_state=0)).fit(X, X.risk.cat.codes)
+    monkeypatch.setattr(np.random, "shuffle", lambda rows: None)
+    low, high = shap.plots.scatter(cx.Explainer(model, X)(X[first:])[:, "risk"], show=False).get_xlim()
+    plt.close("all")
+    assert low <= 0 and high >= 2
+
+
+def test_a_gap_has_its_label_in_a_row_of_its_own():
+    model, X, *_ = MODELS["native_categories"]()
+    assert cx.Explainer(model, X)(X.iloc[5])[:, "2"].display_data[1] == "(missing)"
 
 
 def test_force_page_of_many_rows(explanation):
